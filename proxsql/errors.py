@@ -1,0 +1,34 @@
+"""The error that bad input raises."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class ProxsqlError(ValueError):
+    """Bad input. The message names the function, the offending value and, where there is one, the remedy."""
+
+    function: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.function}: {self.args[0]}" if self.function else str(self.args[0])
+
+
+@contextmanager
+def blame(function: str) -> Iterator[None]:
+    """Name the public function in errors raised below it; the outermost name wins."""
+    try:
+        yield
+    except ProxsqlError as error:
+        error.function = function
+        raise
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> ProxsqlError:
+    """An error for a misspelt name, with the closest known one as the remedy."""
+    choices = {choice.lower(): choice for choice in known}
+    close = get_close_matches(str(name).lower(), choices, n=1)
+    if close:
+        return ProxsqlError(f"unknown {what} {name!r}; did you mean {choices[close[0]]!r}?")
+    listed = ", ".join(list(choices.values())[:50]) + (", ..." if len(choices) > 50 else "")
+    return ProxsqlError(f"unknown {what} {name!r}; choose from {listed}")
