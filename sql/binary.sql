@@ -1,0 +1,106 @@
+-- Binary attributes: as_binary(x), contingency(a, b), and the symmetric_binary and asymmetric_binary _dist and _sim.
+--
+-- This file runs alone in any DuckDB, so it repeats the few private helpers that it shares with its neighbours.
+-- invoke() gives an argument a name: it is evaluated once, and may be a subquery, which a lambda cannot hold.
+
+CREATE OR REPLACE TEMP MACRO __proxsql_is_text(x) AS typeof(x) = 'VARCHAR' OR typeof(x) LIKE 'ENUM(%)';
+
+CREATE OR REPLACE TEMP MACRO __proxsql_shown(x) AS
+    CASE WHEN __proxsql_is_text(x) THEN '''' || x::VARCHAR || '''' ELSE coalesce(x::VARCHAR, 'NULL') END;
+
+CREATE OR REPLACE TEMP MACRO __proxsql_is_missing(x) AS
+    CASE
+        WHEN x IS NULL THEN true
+        WHEN __proxsql_is_text(x) THEN regexp_full_match(x::VARCHAR, '[\t-\r\x85\pZ]*')
+        WHEN typeof(x) IN ('FLOAT', 'DOUBLE') THEN isnan(try_cast(x AS DOUBLE))
+        ELSE false
+    END;
+
+-- Greek has two lower-case sigmas, and lower() always picks the first.
+CREATE OR REPLACE TEMP MACRO __proxsql_lower(x) AS replace(lower(x::VARCHAR), 'ς', 'σ');
+
+CREATE OR REPLACE TEMP MACRO __proxsql_folded(x) AS
+    regexp_replace(__proxsql_lower(x), '^[\t-\r\x85\pZ]+|[\t-\r\x85\pZ]+$', '', 'g');
+
+CREATE OR REPLACE TEMP MACRO __proxsql_truth(word) AS
+    CASE
+        WHEN word IN ('1', 'true', 't', 'y', 'yes', 'p', 'pos', 'positive') THEN true
+        WHEN word IN ('0', 'false', 'f', 'n', 'no', 'neg', 'negative') THEN false
+        WHEN regexp_full_match(word, '[01]\.0+') THEN word LIKE '1%'
+    END;
+
+CREATE OR REPLACE TEMP MACRO __proxsql_can_pair(caller, a, b) AS
+    CASE
+        WHEN a IS NULL OR b IS NULL THEN false
+        WHEN typeof(a) NOT LIKE '%]' OR typeof(b) NOT LIKE '%]' THEN error(
+            caller || ': needs lists, got ' || typeof(a) || ' and ' || typeof(b) || '; write one attribute as [x]')
+        WHEN len(a) <> len(b) THEN error(caller || ': lengths differ: ' || len(a) || ' and ' || len(b))
+        ELSE true
+    END;
+
+CREATE OR REPLACE TEMP MACRO __proxsql_binary(caller, x) AS
+    coalesce(
+        CASE
+            -- Trimming is the slow step, so it waits for the values that need it.
+            WHEN __proxsql_is_text(x) THEN coalesce(
+                invoke(lambda __proxsql_word: __proxsql_truth(__proxsql_word), lower(x::VARCHAR)),
+                invoke(lambda __proxsql_word: __proxsql_truth(__proxsql_word), __proxsql_folded(x)))
+            WHEN try_cast(x AS DOUBLE) IN (0, 1) THEN try_cast(x AS DOUBLE) = 1
+        END,
+        CASE WHEN NOT __proxsql_is_missing(x) THEN error(
+            caller || ': ' || __proxsql_shown(x) || ' is not binary; use 1/0, true/false, yes/no or positive/negative')
+        END);
+
+-- A position's cell is 3 for both, 2 for only a, 1 for only b, 0 for neither, and NULL if a side is missing.
+CREATE OR REPLACE TEMP MACRO __proxsql_cells(caller, a, b) AS
+    list_transform(range(1, len(a) + 1), lambda __proxsql_i: invoke(
+        lambda __proxsql_x, __proxsql_y:
+            2 * __proxsql_binary(caller, __proxsql_x)::INTEGER + __proxsql_binary(caller, __proxsql_y)::INTEGER,
+        a[__proxsql_i], b[__proxsql_i]));
+
+CREATE OR REPLACE TEMP MACRO __proxsql_cell_count(cells, cell) AS
+    len(list_filter(cells, lambda __proxsql_cell: __proxsql_cell = cell));
+
+CREATE OR REPLACE TEMP MACRO __proxsql_contingency(caller, a, b) AS invoke(
+    lambda __proxsql_a, __proxsql_b:
+        CASE WHEN __proxsql_can_pair(caller, __proxsql_a, __proxsql_b) THEN invoke(
+            lambda __proxsql_all: {
+                'q': __proxsql_cell_count(__proxsql_all, 3),
+                'r': __proxsql_cell_count(__proxsql_all, 2),
+                's': __proxsql_cell_count(__proxsql_all, 1),
+                't': __proxsql_cell_count(__proxsql_all, 0)
+            },
+            __proxsql_cells(caller, __proxsql_a, __proxsql_b))
+        END,
+    a, b);
+
+CREATE OR REPLACE TEMP MACRO __proxsql_symmetric_share(part, n) AS part / nullif(n['q'] + n['r'] + n['s'] + n['t'], 0);
+
+CREATE OR REPLACE TEMP MACRO __proxsql_asymmetric_share(part, n, all_absent) AS
+    coalesce(part / nullif(n['q'] + n['r'] + n['s'], 0), CASE WHEN n['t'] > 0 THEN all_absent END);
+
+-- True or false from the usual ways to write them; NULL for NULL, NaN or blank.
+CREATE OR REPLACE TEMP MACRO as_binary(x) AS invoke(lambda __proxsql_x: __proxsql_binary('as_binary', __proxsql_x), x);
+
+-- STRUCT(q, r, s, t): how many attributes are present in both, only in a, only in b, and in neither.
+CREATE OR REPLACE TEMP MACRO contingency(a, b) AS __proxsql_contingency('contingency', a, b);
+
+-- (r + s) / (q + r + s + t)
+CREATE OR REPLACE TEMP MACRO symmetric_binary_dist(a, b) AS invoke(
+    lambda __proxsql_n: __proxsql_symmetric_share(__proxsql_n['r'] + __proxsql_n['s'], __proxsql_n),
+    __proxsql_contingency('symmetric_binary_dist', a, b));
+
+-- (q + t) / (q + r + s + t)
+CREATE OR REPLACE TEMP MACRO symmetric_binary_sim(a, b) AS invoke(
+    lambda __proxsql_n: __proxsql_symmetric_share(__proxsql_n['q'] + __proxsql_n['t'], __proxsql_n),
+    __proxsql_contingency('symmetric_binary_sim', a, b));
+
+-- (r + s) / (q + r + s), and 0 for two all-absent rows.
+CREATE OR REPLACE TEMP MACRO asymmetric_binary_dist(a, b) AS invoke(
+    lambda __proxsql_n: __proxsql_asymmetric_share(__proxsql_n['r'] + __proxsql_n['s'], __proxsql_n, 0),
+    __proxsql_contingency('asymmetric_binary_dist', a, b));
+
+-- q / (q + r + s), and 1 for two all-absent rows.
+CREATE OR REPLACE TEMP MACRO asymmetric_binary_sim(a, b) AS invoke(
+    lambda __proxsql_n: __proxsql_asymmetric_share(__proxsql_n['q'], __proxsql_n, 1),
+    __proxsql_contingency('asymmetric_binary_sim', a, b));

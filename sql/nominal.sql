@@ -1,0 +1,90 @@
+-- Nominal attributes: nominal_dist(a, b, w := NULL) and nominal_sim, on lists of labels.
+--
+-- This file runs alone in any DuckDB, so it repeats the few private helpers that it shares with its neighbours.
+-- invoke() gives an argument a name: it is evaluated once, and may be a subquery, which a lambda cannot hold.
+
+CREATE OR REPLACE TEMP MACRO __proxsql_is_text(x) AS typeof(x) = 'VARCHAR' OR typeof(x) LIKE 'ENUM(%)';
+
+CREATE OR REPLACE TEMP MACRO __proxsql_shown(x) AS
+    CASE WHEN __proxsql_is_text(x) THEN '''' || x::VARCHAR || '''' ELSE coalesce(x::VARCHAR, 'NULL') END;
+
+CREATE OR REPLACE TEMP MACRO __proxsql_is_missing(x) AS
+    CASE
+        WHEN x IS NULL THEN true
+        WHEN __proxsql_is_text(x) THEN regexp_full_match(x::VARCHAR, '[\t-\r\x85\pZ]*')
+        WHEN typeof(x) IN ('FLOAT', 'DOUBLE') THEN isnan(try_cast(x AS DOUBLE))
+        ELSE false
+    END;
+
+CREATE OR REPLACE TEMP MACRO __proxsql_can_pair(caller, a, b) AS
+    CASE
+        WHEN a IS NULL OR b IS NULL THEN false
+        WHEN typeof(a) NOT LIKE '%]' OR typeof(b) NOT LIKE '%]' THEN error(
+            caller || ': needs lists, got ' || typeof(a) || ' and ' || typeof(b) || '; write one attribute as [x]')
+        WHEN len(a) <> len(b) THEN error(caller || ': lengths differ: ' || len(a) || ' and ' || len(b))
+        ELSE true
+    END;
+
+-- NULL where either label is missing.
+CREATE OR REPLACE TEMP MACRO __proxsql_labels_match(caller, x, y) AS
+    CASE
+        WHEN typeof(x) IN ('FLOAT', 'DOUBLE') AND isinf(try_cast(x AS DOUBLE))
+            THEN error(caller || ': ' || x::VARCHAR || ' is infinite')
+        WHEN typeof(y) IN ('FLOAT', 'DOUBLE') AND isinf(try_cast(y AS DOUBLE))
+            THEN error(caller || ': ' || y::VARCHAR || ' is infinite')
+        WHEN __proxsql_is_missing(x) OR __proxsql_is_missing(y) THEN NULL
+        WHEN __proxsql_is_text(x) <> __proxsql_is_text(y) THEN error(
+            caller || ': cannot compare ' || __proxsql_shown(x) || ' with ' || __proxsql_shown(y)
+            || '; cast both to one type')
+        -- DuckDB would round the other side to FLOAT.
+        WHEN 'FLOAT' IN (typeof(x), typeof(y)) THEN try_cast(x AS DOUBLE) = try_cast(y AS DOUBLE)
+        ELSE x = y
+    END;
+
+CREATE OR REPLACE TEMP MACRO __proxsql_label_matches(caller, a, b) AS
+    list_transform(range(1, len(a) + 1), lambda __proxsql_i: invoke(
+        lambda __proxsql_x, __proxsql_y: __proxsql_labels_match(caller, __proxsql_x, __proxsql_y),
+        a[__proxsql_i], b[__proxsql_i]));
+
+-- Huge weights shrink by a power of two, which is exact, so that their sum stays finite.
+CREATE OR REPLACE TEMP MACRO __proxsql_label_weights(caller, w, width) AS
+    CASE
+        WHEN len(w) <> width THEN error(caller || ': ' || len(w) || ' weights for ' || width || ' attributes')
+        ELSE invoke(
+            lambda __proxsql_shrink: list_transform(w, lambda __proxsql_weight:
+                CASE
+                    WHEN __proxsql_weight >= 0 AND isfinite(__proxsql_weight) THEN __proxsql_weight * __proxsql_shrink
+                    ELSE error(
+                        caller || ': weights must be finite and non-negative, got '
+                        || __proxsql_shown(__proxsql_weight))
+                END),
+            CASE WHEN list_max(w) > 1e290 THEN pow(2, -64) ELSE 1 END)
+    END;
+
+CREATE OR REPLACE TEMP MACRO __proxsql_weighted_share(hits, w) AS
+    list_sum(list_transform(hits, lambda __proxsql_hit, __proxsql_i: __proxsql_hit::DOUBLE * w[__proxsql_i]))
+    / nullif(list_sum(list_transform(hits, lambda __proxsql_hit, __proxsql_i:
+        CASE WHEN __proxsql_hit IS NOT NULL THEN w[__proxsql_i] END)), 0);
+
+CREATE OR REPLACE TEMP MACRO __proxsql_nominal_share(caller, a, b, w, matching) AS invoke(
+    lambda __proxsql_a, __proxsql_b, __proxsql_w:
+        CASE WHEN __proxsql_can_pair(caller, __proxsql_a, __proxsql_b) THEN invoke(
+            lambda __proxsql_hits:
+                CASE
+                    WHEN __proxsql_w IS NULL
+                        THEN list_sum(__proxsql_hits::INTEGER[])::DOUBLE / list_count(__proxsql_hits)
+                    ELSE invoke(
+                        lambda __proxsql_weights: __proxsql_weighted_share(__proxsql_hits, __proxsql_weights),
+                        __proxsql_label_weights(caller, __proxsql_w, len(__proxsql_hits)))
+                END,
+            list_transform(
+                __proxsql_label_matches(caller, __proxsql_a, __proxsql_b),
+                lambda __proxsql_match: __proxsql_match = matching))
+        END,
+    a, b, w::DOUBLE[]);
+
+-- The weighted share of compared attributes whose labels differ.
+CREATE OR REPLACE TEMP MACRO nominal_dist(a, b, w := NULL) AS __proxsql_nominal_share('nominal_dist', a, b, w, false);
+
+-- The weighted share of compared attributes whose labels match.
+CREATE OR REPLACE TEMP MACRO nominal_sim(a, b, w := NULL) AS __proxsql_nominal_share('nominal_sim', a, b, w, true);
