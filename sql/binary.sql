@@ -1,12 +1,12 @@
 -- Binary attributes: as_binary(x), contingency(a, b), and the symmetric_binary and asymmetric_binary _dist and _sim.
 --
--- This file runs alone in any DuckDB, so it repeats the few private helpers that it shares with its neighbours.
+-- This file runs alone, with no Python, so it repeats the few private helpers that it shares with its neighbours.
 -- invoke() gives an argument a name: it is evaluated once, and may be a subquery, which a lambda cannot hold.
 
 CREATE OR REPLACE TEMP MACRO __proxsql_is_text(x) AS typeof(x) = 'VARCHAR' OR typeof(x) LIKE 'ENUM(%)';
 
 CREATE OR REPLACE TEMP MACRO __proxsql_shown(x) AS
-    CASE WHEN __proxsql_is_text(x) THEN '''' || x::VARCHAR || '''' ELSE coalesce(x::VARCHAR, 'NULL') END;
+    coalesce(CASE WHEN __proxsql_is_text(x) THEN '''' || x::VARCHAR || '''' ELSE x::VARCHAR END, 'NULL');
 
 CREATE OR REPLACE TEMP MACRO __proxsql_is_missing(x) AS
     CASE
@@ -16,7 +16,7 @@ CREATE OR REPLACE TEMP MACRO __proxsql_is_missing(x) AS
         ELSE false
     END;
 
--- Greek has two lower-case sigmas, and lower() always picks the first.
+-- Greek has two lower-case sigmas, and lower() never gives the one that ends a word.
 CREATE OR REPLACE TEMP MACRO __proxsql_lower(x) AS replace(lower(x::VARCHAR), 'ς', 'σ');
 
 CREATE OR REPLACE TEMP MACRO __proxsql_folded(x) AS

@@ -1,12 +1,12 @@
 -- Nominal attributes: nominal_dist(a, b, w := NULL) and nominal_sim, on lists of labels.
 --
--- This file runs alone in any DuckDB, so it repeats the few private helpers that it shares with its neighbours.
+-- This file runs alone, with no Python, so it repeats the few private helpers that it shares with its neighbours.
 -- invoke() gives an argument a name: it is evaluated once, and may be a subquery, which a lambda cannot hold.
 
 CREATE OR REPLACE TEMP MACRO __proxsql_is_text(x) AS typeof(x) = 'VARCHAR' OR typeof(x) LIKE 'ENUM(%)';
 
 CREATE OR REPLACE TEMP MACRO __proxsql_shown(x) AS
-    CASE WHEN __proxsql_is_text(x) THEN '''' || x::VARCHAR || '''' ELSE coalesce(x::VARCHAR, 'NULL') END;
+    coalesce(CASE WHEN __proxsql_is_text(x) THEN '''' || x::VARCHAR || '''' ELSE x::VARCHAR END, 'NULL');
 
 CREATE OR REPLACE TEMP MACRO __proxsql_is_missing(x) AS
     CASE

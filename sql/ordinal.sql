@@ -1,13 +1,13 @@
 -- Ordinal attributes: ordinal_rank(x, levels), ordinal_z, ordinal_dist(x, y, levels), ordinal_sim, and
 -- discretize(x, edges), which turns numbers into ranks.
 --
--- This file runs alone in any DuckDB, so it repeats the few private helpers that it shares with its neighbours.
+-- This file runs alone, with no Python, so it repeats the few private helpers that it shares with its neighbours.
 -- invoke() gives an argument a name: it is evaluated once, and may be a subquery, which a lambda cannot hold.
 
 CREATE OR REPLACE TEMP MACRO __proxsql_is_text(x) AS typeof(x) = 'VARCHAR' OR typeof(x) LIKE 'ENUM(%)';
 
 CREATE OR REPLACE TEMP MACRO __proxsql_shown(x) AS
-    CASE WHEN __proxsql_is_text(x) THEN '''' || x::VARCHAR || '''' ELSE coalesce(x::VARCHAR, 'NULL') END;
+    coalesce(CASE WHEN __proxsql_is_text(x) THEN '''' || x::VARCHAR || '''' ELSE x::VARCHAR END, 'NULL');
 
 CREATE OR REPLACE TEMP MACRO __proxsql_is_missing(x) AS
     CASE
@@ -17,7 +17,7 @@ CREATE OR REPLACE TEMP MACRO __proxsql_is_missing(x) AS
         ELSE false
     END;
 
--- Greek has two lower-case sigmas, and lower() always picks the first.
+-- Greek has two lower-case sigmas, and lower() never gives the one that ends a word.
 CREATE OR REPLACE TEMP MACRO __proxsql_lower(x) AS replace(lower(x::VARCHAR), 'ς', 'σ');
 
 CREATE OR REPLACE TEMP MACRO __proxsql_folded(x) AS
@@ -112,8 +112,10 @@ CREATE OR REPLACE TEMP MACRO __proxsql_level_rank(caller, x, levels) AS invoke(
     x, levels, __proxsql_levels_fault(levels), levels::VARCHAR[],
     list_transform(levels, lambda __proxsql_level: __proxsql_readings(__proxsql_level)));
 
-CREATE OR REPLACE TEMP MACRO __proxsql_level_gap(caller, x, y, levels) AS
-    abs(__proxsql_level_rank(caller, x, levels) - __proxsql_level_rank(caller, y, levels));
+-- A bare subtraction may leave y unchecked where x is missing.
+CREATE OR REPLACE TEMP MACRO __proxsql_level_gap(caller, x, y, levels) AS invoke(
+    lambda __proxsql_first, __proxsql_second: abs(__proxsql_first - __proxsql_second),
+    __proxsql_level_rank(caller, x, levels), __proxsql_level_rank(caller, y, levels));
 
 CREATE OR REPLACE TEMP MACRO __proxsql_level_steps(levels) AS greatest(len(levels) - 1, 1);
 

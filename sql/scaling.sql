@@ -1,13 +1,13 @@
 -- Scaling, as window expressions: minmax_scale(x, lo := 0, hi := 1, partition_by := NULL) and
 -- zscore(x, partition_by := NULL).
 --
--- This file runs alone in any DuckDB, so it repeats the few private helpers that it shares with its neighbours.
+-- This file runs alone, with no Python, so it repeats the few private helpers that it shares with its neighbours.
 -- invoke() gives an argument a name: it is evaluated once, and may be a subquery, which a lambda cannot hold.
 
 CREATE OR REPLACE TEMP MACRO __proxsql_is_text(x) AS typeof(x) = 'VARCHAR' OR typeof(x) LIKE 'ENUM(%)';
 
 CREATE OR REPLACE TEMP MACRO __proxsql_shown(x) AS
-    CASE WHEN __proxsql_is_text(x) THEN '''' || x::VARCHAR || '''' ELSE coalesce(x::VARCHAR, 'NULL') END;
+    coalesce(CASE WHEN __proxsql_is_text(x) THEN '''' || x::VARCHAR || '''' ELSE x::VARCHAR END, 'NULL');
 
 CREATE OR REPLACE TEMP MACRO __proxsql_is_missing(x) AS
     CASE
@@ -59,10 +59,11 @@ CREATE OR REPLACE TEMP MACRO minmax_scale(x, lo := 0, hi := 1, partition_by := N
 CREATE OR REPLACE TEMP MACRO __proxsql_standardised(x, partition_by) AS
     (x - favg(x) OVER (PARTITION BY partition_by)) / stddev_pop(x) OVER (PARTITION BY partition_by);
 
--- x rounded to its leading bits.
+-- x rounded to its leading bits, but never past the largest DOUBLE or finer than the smallest.
 CREATE OR REPLACE TEMP MACRO __proxsql_anchor(x, bits) AS invoke(
-    lambda __proxsql_value, __proxsql_unit: round(__proxsql_value / __proxsql_unit) * __proxsql_unit,
-    x, pow(2, floor(log2(nullif(abs(x), 0))) - bits));
+    lambda __proxsql_value, __proxsql_unit: sign(__proxsql_value)
+        * least(round(abs(__proxsql_value) / __proxsql_unit) * __proxsql_unit, 1.7976931348623157e308),
+    x, pow(2, greatest(floor(log2(nullif(abs(x), 0))) - bits, -1074)));
 
 CREATE OR REPLACE TEMP MACRO __proxsql_anchored_z(x, bits, partition_by) AS __proxsql_standardised(
     invoke(
@@ -71,7 +72,7 @@ CREATE OR REPLACE TEMP MACRO __proxsql_anchored_z(x, bits, partition_by) AS __pr
     partition_by);
 
 CREATE OR REPLACE TEMP MACRO __proxsql_shares_anchor(extent, bits) AS
-    __proxsql_anchor(extent['low'], bits) - __proxsql_anchor(extent['high'], bits) = 0;
+    __proxsql_anchor(extent['low'], bits) = __proxsql_anchor(extent['high'], bits);
 
 -- (x - mean) / population deviation. A constant column gives 0.
 --

@@ -1,8 +1,8 @@
 -- Documents as sparse vectors: term_counts(text) and the table macro tf_idf(tbl, id, counts).
 --
--- This file runs alone in any DuckDB, so it repeats the private helper that it shares with its neighbours.
+-- This file runs alone, with no Python, so it repeats the private helper that it shares with its neighbours.
 
--- Greek has two lower-case sigmas, and lower() always picks the first.
+-- Greek has two lower-case sigmas, and lower() never gives the one that ends a word.
 CREATE OR REPLACE TEMP MACRO __proxsql_lower(x) AS replace(lower(x::VARCHAR), 'ς', 'σ');
 
 -- MAP(VARCHAR, DOUBLE) of each lower-cased word's count, in key order. A mark continues a word but cannot start one.
