@@ -67,7 +67,7 @@ def _literal(values: object) -> pl.Series:
 
 def _numbers(items: list[Any]) -> pl.Series:
     known = [item for item in items if item is not None]
-    convert: type = float
+    convert: Any = float
     if known and all(isinstance(item, bool | np.bool_) for item in known):
         convert = bool
     elif known and all(isinstance(item, numbers.Integral) and abs(int(item)) < 2**63 for item in known):

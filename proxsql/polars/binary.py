@@ -1,0 +1,92 @@
+"""Binary attributes; the twin of sql/binary.sql."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from proxsql.errors import ProxsqlError
+from proxsql.polars.arguments import IntoVector
+from proxsql.polars.positions import Positions, map_positions
+from proxsql.polars.values import folded, map_column, map_distinct, ratio, shown
+
+__all__ = [
+    "as_binary",
+    "asymmetric_binary_dist",
+    "asymmetric_binary_sim",
+    "contingency",
+    "symmetric_binary_dist",
+    "symmetric_binary_sim",
+]
+
+_PRESENT = re.compile(r"1(\.0+)?|true|t|y|yes|p|pos|positive")
+_ABSENT = re.compile(r"0(\.0+)?|false|f|n|no|neg|negative")
+
+
+def as_binary(x: str | pl.Expr) -> pl.Expr:
+    """True or false from 1/0, true/false, yes/no, positive/negative and their short forms; null if missing."""
+    return map_column("as_binary", x, _booleans, pl.Boolean())
+
+
+def contingency(a: IntoVector, b: IntoVector) -> pl.Expr:
+    """A struct q, r, s, t: how many attributes are present in both, only in a, only in b, and in neither."""
+
+    def table(positions: Positions) -> pl.Series:
+        return pl.DataFrame(dict(zip("qrst", _counts(positions), strict=True))).to_struct()
+
+    return map_positions("contingency", [a, b], table, pl.Struct(dict.fromkeys("qrst", pl.Int64)))
+
+
+def symmetric_binary_dist(a: IntoVector, b: IntoVector) -> pl.Expr:
+    """(r + s) / (q + r + s + t)."""
+    return _coefficient("symmetric_binary_dist", a, b, lambda q, r, s, t: ratio(r + s, q + r + s + t))
+
+
+def symmetric_binary_sim(a: IntoVector, b: IntoVector) -> pl.Expr:
+    """(q + t) / (q + r + s + t)."""
+    return _coefficient("symmetric_binary_sim", a, b, lambda q, r, s, t: ratio(q + t, q + r + s + t))
+
+
+def asymmetric_binary_dist(a: IntoVector, b: IntoVector) -> pl.Expr:
+    """(r + s) / (q + r + s), and 0 for two all-absent rows."""
+    return _coefficient("asymmetric_binary_dist", a, b, lambda q, r, s, t: _asymmetric(r + s, q + r + s, t, 0))
+
+
+def asymmetric_binary_sim(a: IntoVector, b: IntoVector) -> pl.Expr:
+    """q / (q + r + s), and 1 for two all-absent rows."""
+    return _coefficient("asymmetric_binary_sim", a, b, lambda q, r, s, t: _asymmetric(q, q + r + s, t, 1))
+
+
+def truth(word: str) -> bool | None:
+    """What a folded word means, or None if it is not binary."""
+    return True if _PRESENT.fullmatch(word) else False if _ABSENT.fullmatch(word) else None
+
+
+def _coefficient(function: str, a: IntoVector, b: IntoVector, formula: Callable[..., pl.Series]) -> pl.Expr:
+    return map_positions(function, [a, b], lambda positions: formula(*_counts(positions)), pl.Float64())
+
+
+def _asymmetric(part: np.ndarray, present: np.ndarray, absent: np.ndarray, all_absent: float) -> pl.Series:
+    return ratio(part, present).set(pl.Series((present == 0) & (absent > 0)), all_absent)
+
+
+def _counts(positions: Positions) -> np.ndarray:
+    """The rows q, r, s, t."""
+    counts = np.zeros((positions.height, 5), np.int64)  # the fifth cell takes the positions with a missing side
+    for rows, (x, y) in positions.blocks():
+        cells = (2 * (~_booleans(x)).cast(pl.Int8) + (~_booleans(y)).cast(pl.Int8)).fill_null(4).to_numpy()
+        counts += np.bincount(5 * rows + cells, minlength=counts.size).reshape(counts.shape)
+    return counts.T[:4]
+
+
+def _booleans(values: pl.Series) -> pl.Series:
+    return values if values.dtype == pl.Boolean else map_distinct(values, _boolean, pl.Boolean())
+
+
+def _boolean(value: object) -> bool:
+    if value in (0, 1):
+        return value == 1
+    if (meaning := truth(folded(value))) is None:
+        raise ProxsqlError(f"{shown(value)} is not binary; use 1/0, true/false, yes/no or positive/negative")
+    return meaning
