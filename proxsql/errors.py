@@ -1,8 +1,9 @@
 """The error that bad input raises."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from difflib import get_close_matches
+from typing import Any
 
 
 class ProxsqlError(ValueError):
@@ -32,3 +33,11 @@ def unknown(what: str, name: object, known: Iterable[str]) -> ProxsqlError:
         return ProxsqlError(f"unknown {what} {name!r}; did you mean {choices[close[0]]!r}?")
     listed = ", ".join(list(choices.values())[:50]) + (", ..." if len(choices) > 50 else "")
     return ProxsqlError(f"unknown {what} {name!r}; choose from {listed}")
+
+
+def whole_number(name: str, value: Any, least: int = 1) -> int:
+    """Read an option that counts something."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if not isinstance(value, bool | str) and int(value) == value and value >= least:
+            return int(value)
+    raise ProxsqlError(f"{name} is {value!r}; it must be a whole number of {least} or more")

@@ -1,15 +1,15 @@
 """Binary attributes; the twin of sql/binary.sql."""
 
-import re
 from collections.abc import Callable
 
 import numpy as np
 import polars as pl
 
+from proxsql.columns.words import folded, shown, truth
 from proxsql.errors import ProxsqlError
 from proxsql.polars.arguments import IntoVector
 from proxsql.polars.positions import Positions, map_positions
-from proxsql.polars.values import folded, map_column, map_distinct, ratio, shown
+from proxsql.polars.values import map_column, map_distinct, ratio
 
 __all__ = [
     "as_binary",
@@ -19,9 +19,6 @@ __all__ = [
     "symmetric_binary_dist",
     "symmetric_binary_sim",
 ]
-
-_PRESENT = re.compile(r"1(\.0+)?|true|t|y|yes|p|pos|positive")
-_ABSENT = re.compile(r"0(\.0+)?|false|f|n|no|neg|negative")
 
 
 def as_binary(x: str | pl.Expr) -> pl.Expr:
@@ -56,11 +53,6 @@ def asymmetric_binary_dist(a: IntoVector, b: IntoVector) -> pl.Expr:
 def asymmetric_binary_sim(a: IntoVector, b: IntoVector) -> pl.Expr:
     """q / (q + r + s), and 1 for two all-absent rows."""
     return _coefficient("asymmetric_binary_sim", a, b, lambda q, r, s, t: _asymmetric(q, q + r + s, t, 1))
-
-
-def truth(word: str) -> bool | None:
-    """What a folded word means, or None if it is not binary."""
-    return True if _PRESENT.fullmatch(word) else False if _ABSENT.fullmatch(word) else None
 
 
 def _coefficient(function: str, a: IntoVector, b: IntoVector, formula: Callable[..., pl.Series]) -> pl.Expr:

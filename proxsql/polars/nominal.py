@@ -5,10 +5,11 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from proxsql.columns.words import shown
 from proxsql.errors import ProxsqlError
 from proxsql.polars.arguments import IntoVector
 from proxsql.polars.positions import Positions, map_positions
-from proxsql.polars.values import is_text, ratio, refuse_infinite, shown, without_missing
+from proxsql.polars.values import is_text, ratio, refuse_infinite, without_missing
 
 __all__ = ["nominal_dist", "nominal_sim"]
 

@@ -1,17 +1,15 @@
 """Ordinal attributes; the twin of sql/ordinal.sql."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import pairwise
-from math import nan
 from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
+from proxsql.columns.words import Levels, items, listed, number
 from proxsql.errors import ProxsqlError, blame
-from proxsql.polars.binary import truth
-from proxsql.polars.values import as_text, finite_numbers, folded, map_column, map_distinct, shown
+from proxsql.polars.values import finite_numbers, map_column, map_distinct
 
 __all__ = ["discretize", "ordinal_dist", "ordinal_rank", "ordinal_sim", "ordinal_z"]
 
@@ -53,46 +51,10 @@ def discretize(x: str | pl.Expr, edges: Ordered) -> pl.Expr:
     return map_column("discretize", x, bins, pl.Int64())
 
 
-class Levels:
-    """Declared levels, and the rules by which a value finds its own."""
-
-    def __init__(self, levels: Ordered) -> None:
-        self._levels = _items(levels)
-        if not self._levels:
-            raise ProxsqlError("levels must be a non-empty list")
-        if any(level is None or level != level or not folded(level) for level in self._levels):
-            raise ProxsqlError(f"levels must not be missing or blank, got {_listed(self._levels)}")
-        if len(set(self._levels)) < len(self._levels):
-            raise ProxsqlError(f"levels must not repeat, got {_listed(self._levels)}")
-        self._exact = {as_text(level): rank for rank, level in enumerate(self._levels, 1)}
-
-    def ranks(self, values: pl.Series) -> pl.Series:
-        return map_distinct(values, self._rank, pl.Int64())
-
-    def _rank(self, value: object) -> int:
-        if exact := self._exact.get(as_text(value)):
-            return exact
-        matches = [level for level in self._levels if _reads_as(value, level)]
-        if not matches:
-            raise ProxsqlError(f"unknown level {shown(value)}; the levels are {_listed(self._levels)}")
-        if len(matches) > 1:
-            raise ProxsqlError(f"{shown(value)} is ambiguous; it matches the levels {_listed(matches)}")
-        return self._levels.index(matches[0]) + 1
-
-
-def _reads_as(value: object, level: object) -> bool:
-    """The loose match. Numbers and truths serve a column whose type a CSV reader chose: 01 as 1, Yes as true."""
-    word, level_word = folded(value), folded(level)
-    if isinstance(value, bool) or isinstance(level, bool):
-        return truth(word) == truth(level_word)
-    if isinstance(value, str) and isinstance(level, str):
-        return word == level_word
-    return word == level_word or _number(word) == _number(level_word)
-
-
 def _ranks(function: str, x: str | pl.Expr, levels: Ordered) -> pl.Expr:
     with blame(function):
-        return map_column(function, x, Levels(levels).ranks, pl.Int64())
+        rank = Levels(levels).rank
+    return map_column(function, x, lambda values: map_distinct(values, rank, pl.Int64()), pl.Int64())
 
 
 def _gap(function: str, x: str | pl.Expr, y: str | pl.Expr, levels: Ordered) -> pl.Expr:
@@ -110,27 +72,10 @@ def _in_steps(count: pl.Expr, levels: Ordered) -> pl.Expr:
 
 
 def _checked_edges(edges: Ordered) -> list[float]:
-    declared = _items(edges)
+    declared = items(edges)
     if len(declared) < 2:
         raise ProxsqlError("edges must be a list of at least two numbers")
-    bounds = [_number(edge) for edge in declared]
+    bounds = [number(edge) for edge in declared]
     if not all(lower < upper for lower, upper in pairwise(bounds)):
-        raise ProxsqlError(f"edges must be increasing numbers, got {_listed(declared)}")
+        raise ProxsqlError(f"edges must be increasing numbers, got {listed(declared)}")
     return bounds
-
-
-def _items(declared: object) -> list[Any]:
-    """Plain Python values; none for what is not an ordered collection."""
-    if isinstance(declared, str) or not isinstance(declared, Sequence | np.ndarray | pl.Series):
-        return []
-    return [item.item() if isinstance(item, np.generic) else item for item in declared]
-
-
-def _number(value: Any) -> float:
-    with suppress(TypeError, ValueError):
-        return float(value)
-    return nan
-
-
-def _listed(items: list[Any]) -> str:
-    return f"[{', '.join(map(shown, items))}]"

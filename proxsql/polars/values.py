@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from proxsql.columns.words import shown
 from proxsql.errors import ProxsqlError, blame
 
 
@@ -81,19 +82,3 @@ def ratio(part: np.ndarray, whole: np.ndarray) -> pl.Series:
     """Null for 0/0. Polars would divide by a lone value through its reciprocal, which rounds twice."""
     with np.errstate(invalid="ignore"):
         return pl.Series(part / whole, nan_to_null=True)
-
-
-def as_text(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def folded(value: object) -> str:
-    """Trimmed and lower-cased letter by letter, as in SQL."""
-    return as_text(value).strip().replace("İ", "i").lower().replace("ς", "σ")
-
-
-def shown(value: object) -> str:
-    """A value as the SQL macros print it in an error."""
-    if value is None:
-        return "NULL"
-    return f"'{value}'" if isinstance(value, str) else as_text(value)

@@ -1,0 +1,57 @@
+"""How alike are your rows? Distances, exact neighbour joins and clustering in DuckDB and Polars."""
+
+import importlib
+from typing import Any
+
+from proxsql.api import (
+    check_metric,
+    dbscan,
+    explain,
+    hierarchical,
+    kmedoids,
+    knn_classify,
+    knn_join,
+    knn_outliers,
+    lof,
+    match,
+    matrix,
+    measures,
+    pairwise,
+    radius_join,
+    silhouette,
+)
+from proxsql.custom import measure
+from proxsql.duckdb.connection import backend, connect, register
+from proxsql.errors import ProxsqlError
+from proxsql.gower import Gower
+
+__all__ = [
+    "Gower",
+    "ProxsqlError",
+    "backend",
+    "check_metric",
+    "connect",
+    "dbscan",
+    "explain",
+    "hierarchical",
+    "kmedoids",
+    "knn_classify",
+    "knn_join",
+    "knn_outliers",
+    "lof",
+    "match",
+    "matrix",
+    "measure",
+    "measures",
+    "pairwise",
+    "radius_join",
+    "register",
+    "silhouette",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Modules whose libraries are slow to import, or optional, load on first use."""
+    if name in ("plot", "polars", "spark"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

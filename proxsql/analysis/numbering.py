@@ -1,0 +1,14 @@
+"""Numbering clusters."""
+
+import numpy as np
+
+from proxsql.tables.operation import NULL
+
+
+def numbered(clusters: np.ndarray) -> np.ndarray:
+    """The same clusters numbered from 1 in order of their lowest row, which is their lowest id."""
+    placed = clusters != NULL
+    _, first_rows, which = np.unique(clusters[placed], return_index=True, return_inverse=True)
+    numbers = np.full(len(clusters), NULL)
+    numbers[placed] = np.argsort(np.argsort(first_rows))[which] + 1
+    return numbers

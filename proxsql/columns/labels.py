@@ -1,0 +1,65 @@
+"""Numbering labels, so that equal values in several columns get equal codes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from proxsql.columns.arrow import Ragged, fields, in_one_type, present, ragged
+from proxsql.errors import ProxsqlError
+
+NO_LABEL = -1
+
+
+def hashable(array: pa.Array) -> pa.Array:
+    """The values in a type that Arrow can hash and sort, with NaN as NULL."""
+    if pa.types.is_floating(array.type):
+        return pc.if_else(pc.is_nan(array), None, pc.add(array, 0.0))  # adding 0 folds −0 into 0
+    if pa.types.is_nested(array.type) or pa.types.is_interval(array.type):
+        return pa.array([None if value is None else repr(value) for value in array.to_pylist()], pa.large_string())
+    return array.cast(pa.int8()) if pa.types.is_null(array.type) else array
+
+
+def codes(arrays: Sequence[pa.Array], what: str, *, ordered: bool = False) -> tuple[list[np.ndarray], int]:
+    """Each array's codes and the number of labels. `ordered` codes follow the labels' sort order."""
+    encoded = pa.concat_arrays([hashable(array) for array in in_one_type(arrays, what)]).dictionary_encode()
+    numbers = encoded.indices.fill_null(NO_LABEL).to_numpy().astype(np.int64)
+    if ordered:
+        ranks = np.full(len(encoded.dictionary) + 1, NO_LABEL)
+        ranks[pc.sort_indices(encoded.dictionary).to_numpy()] = np.arange(len(encoded.dictionary))
+        numbers = ranks[numbers]
+    return np.split(numbers, np.cumsum([len(array) for array in arrays])[:-1]), len(encoded.dictionary)
+
+
+def refuse_infinite(values: pa.Array) -> None:
+    if pa.types.is_floating(values.type) and pc.any(pc.is_inf(values)).as_py():
+        raise ProxsqlError(f"value {values.filter(pc.is_inf(values))[0].as_py()} is not finite")
+
+
+def label_rows(array: pa.Array) -> Ragged:
+    """A list column, or a struct's fields read as a list."""
+    if not pa.types.is_struct(array.type):
+        return ragged(array)
+    columns = in_one_type(list(fields(array).values()), "columns")
+    by_row = np.arange(len(array) * len(columns)).reshape(len(columns), len(array)).T.ravel()
+    return Ragged(np.arange(len(array) + 1) * len(columns), pa.concat_arrays(columns).take(by_row), present(array))
+
+
+def as_coded_vectors(arrays: Sequence[pa.Array]) -> list[pa.Array]:
+    """Lists or structs of any values as the same of their codes, for comparing position by position."""
+
+    def coded(columns: Sequence[pa.Array]) -> list[pa.Array]:
+        for column in columns:
+            refuse_infinite(column)
+        return [pa.array(numbers, mask=numbers == NO_LABEL) for numbers in codes(columns, "values")[0]]
+
+    if all(pa.types.is_struct(array.type) for array in arrays) and len({a.type.num_fields for a in arrays}) == 1:
+        by_field = [coded(same) for same in zip(*(fields(array).values() for array in arrays), strict=True)]
+        return [
+            pa.StructArray.from_arrays(columns, list(fields(array)), mask=array.is_null())
+            for array, columns in zip(arrays, zip(*by_field, strict=True), strict=True)
+        ]
+    rows = [label_rows(array) for array in arrays]
+    values = coded([each.values for each in rows])
+    return [each._replace(values=numbers).as_array() for each, numbers in zip(rows, values, strict=True)]

@@ -1,0 +1,1 @@
+"""proxsql in DuckDB: connecting, the native and Arrow paths, and the table macros' driver."""

@@ -1,0 +1,169 @@
+"""The functions behind sql/driver.sql, and what each connection's current query has handed them."""
+
+import itertools
+import threading
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from proxsql.columns.arrow import fields, whole
+from proxsql.duckdb.background import Job
+from proxsql.duckdb.macros import SLOTS, slots_of
+from proxsql.duckdb.udfs import add_function
+from proxsql.duckdb.values import as_bits, enum_in_order
+from proxsql.errors import ProxsqlError, blame
+from proxsql.measures import registry
+from proxsql.operations import OPERATIONS
+from proxsql.tables.operation import Operation, Taken
+from proxsql.tables.options import Options, read_options
+from proxsql.tables.problem import Problem, Table, as_rows, one_chunk
+
+_ROW_BITS = 16  # a ticket is a chunk's number, then a row's place in it
+_MOST_JOBS = 32  # a prepared statement keeps its query id, so jobs that it abandons are dropped by age
+_SLOT_TYPES = {f"{sort}{i}": kind for sort, (kind, count) in SLOTS.items() for i in range(count)}
+_BATCH = f"STRUCT(job BIGINT, {', '.join(f'{name} {kind}[]' for name, kind in _SLOT_TYPES.items())})"
+_CATALOGUE = (
+    "STRUCT(name VARCHAR, aliases VARCHAR[], input VARCHAR, formula VARCHAR, min_dist DOUBLE, max_dist DOUBLE, "
+    "is_metric BOOLEAN, has_sim BOOLEAN, weighted BOOLEAN)[]"
+)
+
+
+@dataclass
+class _Session:
+    """A connection runs one query at a time, so a new query ends whatever the one before left behind."""
+
+    query: int = -1
+    chunks: dict[int, list[pa.ChunkedArray]] = field(default_factory=dict)
+    jobs: dict[int, Job] = field(default_factory=dict)
+    lock: threading.RLock = field(default_factory=threading.RLock)
+
+    def enter(self, query: int) -> "_Session":
+        with self.lock:
+            if query != self.query:
+                for job in self.jobs.values():
+                    job.cancel()
+                self.query, self.chunks, self.jobs = query, {}, {}
+        return self
+
+
+_numbers = itertools.count(1)
+_sessions: dict[int, _Session] = {}
+_tokens: "weakref.WeakKeyDictionary[duckdb.DuckDBPyConnection, int]" = weakref.WeakKeyDictionary()
+
+
+def session_macro(con: duckdb.DuckDBPyConnection) -> str:
+    """The macro by which a connection's queries find its session, which ends with the connection."""
+    if con not in _tokens:
+        token = _tokens[con] = next(_numbers)
+        _sessions[token] = _Session()
+        weakref.finalize(con, lambda: _sessions.pop(token).enter(-2))
+    return f"CREATE OR REPLACE TEMP MACRO __proxsql_session() AS {_tokens[con]};"
+
+
+def _first(column: pa.ChunkedArray) -> Any:
+    return column[0].as_py()
+
+
+def _feed(session, query, *columns):  # type: ignore[no-untyped-def]  # DuckDB would read annotations as SQL types
+    number = next(_numbers)
+    _sessions[_first(session)].enter(_first(query)).chunks[number] = list(columns)
+    return pa.array(np.arange(len(session)) + (number << _ROW_BITS))
+
+
+def _gathered(session: _Session, rows: pa.ChunkedArray, options: Options) -> tuple[Table, np.ndarray]:
+    """A table from its chunks, and each row's 1-based place in SQL's lists of ids and labels."""
+    parts = fields(whole(rows))
+    tickets = parts["tickets"].flatten().to_numpy()
+    if not len(tickets):
+        return Table(pa.nulls(0), pa.nulls(0), pa.nulls(0), pa.nulls(0)), np.zeros(1, np.int32)
+    places = np.argsort(tickets, kind="stable")
+    chunks = [session.chunks.pop(number) for number in (tickets[tickets % (1 << _ROW_BITS) == 0] >> _ROW_BITS).tolist()]
+    chunks = [chunks[i] for i in np.argsort(tickets[tickets % (1 << _ROW_BITS) == 0])]
+    written = _first(parts["written"])
+    for text in written:
+        if text.startswith("'") and text.endswith("'"):
+            raise ProxsqlError(f'{text} is a constant, not a column; write {text[1:-1]} or "{text[1:-1]}"')
+    ids, v, key, label = (
+        one_chunk(pa.chunked_array([part for chunk in column for part in chunk.chunks]))
+        for column in zip(*chunks, strict=True)
+    )
+    v = as_bits(v) if _first(parts["type"]) == "BIT" else v
+    rows = as_rows(pa.StructArray.from_arrays([v], [written[1]]), options)
+    return Table(rows, enum_in_order(ids), None if written[2] == "NULL" else key, label), (places + 1).astype(np.int32)
+
+
+def _in_slots(operation: Operation, batch: list[pa.Array], places: dict[Taken, np.ndarray]) -> dict[str, pa.Array]:
+    lists = {}
+    for slot, kind, column in zip(slots_of(operation), operation.columns.values(), batch, strict=True):
+        if isinstance(kind, Taken):  # place 0 is outside a list, which SQL reads as NULL
+            column = pc.take(places[kind], column).fill_null(0)
+        lists[slot] = pa.ListArray.from_arrays([0, len(column)], column)
+    return lists
+
+
+def _open(token, query, name, given, threads, has_other, left, right):  # type: ignore[no-untyped-def]
+    session, operation = _sessions[_first(token)].enter(_first(query)), OPERATIONS[_first(name)]
+    job = Job(_first(threads), operation.sql_name or operation.name)
+    with blame(job.label):
+        if len(token) > 1:
+            raise ProxsqlError("its options must be constants, not columns of an outer query")
+        columns = fields(whole(given))
+        pairs = columns.pop("pairs", None)
+        values = {option: column[0].as_py(maps_as_pydicts="strict") for option, column in columns.items()}
+        options = read_options(values)
+        arguments = operation.read_arguments(values, options)
+        right_table, right_places = _gathered(session, right, options)
+        left_table, left_places = (
+            _gathered(session, left, options) if _first(has_other) else (right_table, right_places)
+        )
+    problem = Problem(left_table, right_table if _first(has_other) else None, options, job, streams=True)
+    if pairs is not None:
+        problem.pairs = tuple(pairs.flatten().flatten())
+    places = {Taken.LEFT_ID: left_places, Taken.RIGHT_ID: right_places, Taken.LABEL: right_places}
+
+    def compute() -> Iterator[dict[str, pa.Array]]:
+        return (_in_slots(operation, batch, places) for batch in operation.batches(problem, arguments))
+
+    number = next(_numbers)
+    with session.lock:
+        session.jobs[number] = job
+        if len(session.jobs) > _MOST_JOBS:
+            session.jobs.pop(min(session.jobs)).cancel()
+    job.start(compute)
+    return _next_batch(session, number)
+
+
+def _step(token, number):  # type: ignore[no-untyped-def]
+    return _next_batch(_sessions[_first(token)], _first(number))
+
+
+def _next_batch(session: _Session, number: int) -> pa.Array:
+    if number not in session.jobs:
+        raise ProxsqlError(f"one query can have {_MOST_JOBS} table functions under way at a time")
+    job, done = session.jobs[number], True
+    try:
+        lists, done = job.next()
+    finally:
+        if done:
+            session.jobs.pop(number, job).cancel()
+    columns = (
+        {"job": pa.array([None if done else number], pa.int64())}
+        | dict.fromkeys(_SLOT_TYPES, pa.nulls(1))
+        | (lists or {})
+    )
+    return pa.StructArray.from_arrays(list(columns.values()), list(columns))
+
+
+def _catalogue(rows):  # type: ignore[no-untyped-def]
+    return pa.array([registry.catalogue()] * len(rows))
+
+
+def add_functions(con: duckdb.DuckDBPyConnection) -> None:
+    for function, result in ((_feed, "BIGINT"), (_open, _BATCH), (_step, _BATCH), (_catalogue, _CATALOGUE)):
+        add_function(con, f"__proxsql{function.__name__}", function, result, volatile=True)  # type: ignore[arg-type]

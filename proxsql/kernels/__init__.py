@@ -1,0 +1,1 @@
+"""Compiled loops and search strategies. They read a measure's declaration and name no measure."""

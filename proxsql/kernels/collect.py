@@ -1,0 +1,174 @@
+"""What every search strategy feeds: it confirms a proposed pair and keeps it in a bounded heap or a list.
+
+Strategies name rows by slot, their place in the order of the search. Each left slot has a limit: the value of its
+screen above which a pair cannot be kept.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from proxsql.kernels.jit import helper, inline, loop
+from proxsql.kernels.memory import call_float, layout, lowest_bit, view
+from proxsql.kernels.panels import no_limits, panel_count, run_tile, tile_hits, tile_values
+from proxsql.kernels.screens import SCREEN
+from proxsql.kernels.simd.tiles import PANEL
+from proxsql.kernels.space import distance_of_usable
+
+NO_ROW = np.iinfo(np.int64).max
+ENTRY = np.dtype([("dist", np.float64), ("row", np.int64)])
+PAIR = np.dtype([("left", np.int64), ("right", np.int64), ("dist", np.float64)])
+
+SEARCH = layout(
+    # With `starts`, each slot keeps its nearest in `heaps`; without, all pairs within the radius go to `pairs`.
+    # `mirror`: both sides have the same slots, and a pair is proposed once.
+    "scorer left_rows right_rows left_sizes right_sizes limits starts heaps pairs capacity found self_join mirror stop",
+    "radius tolerance",
+    screen=SCREEN,
+)
+
+
+@inline
+def item(address: int, dtype: Any, index: int) -> Any:
+    return view(address + 8 * index, dtype, 1)[0]
+
+
+@inline
+def stopped(search: Any) -> bool:
+    return item(search.stop, np.int64, 0) != 0
+
+
+@inline
+def limit_at(search: Any, dist: float) -> float:
+    if search.screen.limit:
+        return call_float(search.screen.limit, dist, search.screen.p, search.screen.slack)
+    return dist + abs(dist) * 1e-9 + search.tolerance if dist > -np.inf else -1e308
+
+
+@loop
+def first_limit(search: Any) -> float:
+    return limit_at(search, search.radius)
+
+
+@inline
+def _before(dist: float, row: int, entry: Any) -> bool:
+    return (dist < entry.dist) | ((dist == entry.dist) & (row < entry.row))
+
+
+@inline
+def replace_worst(heap: np.ndarray, size: int, dist: float, row: int) -> None:
+    """Put an entry in place of the root of a max-heap ordered by (dist, row)."""
+    hole = 0
+    while 2 * hole + 1 < size:
+        child = 2 * hole + 1
+        sibling = min(child + 1, size - 1)
+        child += _before(heap[child].dist, heap[child].row, heap[sibling])
+        if not _before(dist, row, heap[child]):
+            break
+        heap[hole].dist, heap[hole].row = heap[child].dist, heap[child].row
+        hole = child
+    heap[hole].dist, heap[hole].row = dist, row
+
+
+@helper
+def sort_heap(heap: np.ndarray) -> None:
+    for size in range(len(heap) - 1, 0, -1):
+        dist, row = heap[size].dist, heap[size].row
+        heap[size].dist, heap[size].row = heap[0].dist, heap[0].row
+        replace_worst(heap, size, dist, row)
+
+
+@inline
+def heap_of(search: Any, slot: int) -> np.ndarray:
+    ends = view(search.starts + 8 * slot, np.int64, 2)
+    return view(search.heaps + 16 * ends[0], ENTRY, ends[1] - ends[0])
+
+
+@helper
+def _keep(search: Any, slot: int, row: int, dist: float) -> bool:
+    heap = heap_of(search, slot)
+    if not _before(dist, row, heap[0]):
+        return False
+    replace_worst(heap, len(heap), dist, row)
+    if heap[0].row != NO_ROW:
+        view(search.limits + 8 * slot, np.float64, 1)[0] = limit_at(search, heap[0].dist)
+    return True
+
+
+KEPT, TOO_FAR, NOT_A_PAIR = 0, 1, 2
+
+
+@helper
+def confirm(search: Any, a: int, b: int) -> int:
+    """Compute the true distance between two slots and keep the pair if it qualifies."""
+    i, j = item(search.left_rows, np.int64, a), item(search.right_rows, np.int64, b)
+    if search.self_join and (i == j or (i > j and not search.starts and not search.mirror)):
+        return NOT_A_PAIR
+    dist = distance_of_usable(search.scorer, i, j)
+    if not dist <= search.radius:
+        return TOO_FAR if dist == dist else NOT_A_PAIR
+    if search.starts:
+        if search.mirror:
+            _keep(search, b, i, dist)
+        return KEPT if _keep(search, a, j, dist) else TOO_FAR
+    if search.found < search.capacity:  # past it, pairs are only counted and the caller tries again with room
+        pair = view(search.pairs, PAIR, search.capacity)[search.found]
+        pair.left, pair.right = (j, i) if search.self_join and j < i else (i, j)
+        pair.dist = dist
+    search.found += 1
+    return KEPT
+
+
+@helper
+def visit(search: Any, bench: int, panels: int, first_row: int, rows: int, first_column: int, columns: int) -> None:
+    """Screen the packed strip against packed columns, and confirm the hits."""
+    count, both_keep = panel_count(columns), search.mirror != 0 and search.starts != 0
+    limits = search.limits + 8 * first_row, search.limits + 8 * first_column if both_keep else no_limits(bench)
+    sizes = search.left_sizes + 8 * first_row, search.right_sizes + 8 * first_column
+    if not run_tile(search.screen, bench, panels, count, limits, sizes):
+        return
+    for row in range(rows):
+        a, hits, values = first_row + row, tile_hits(bench, row, count), tile_values(bench, row, count)
+        for panel in range(count):
+            bits = hits[panel]
+            while bits:
+                column = panel * PANEL + lowest_bit(bits)
+                bits &= bits - 1
+                b = first_column + column
+                if column >= columns or (search.mirror and b <= a):
+                    continue
+                # The limits may have tightened since the tile ran.
+                if not values[column] > max(item(limits[0], np.float64, row), item(limits[1], np.float64, column)):
+                    confirm(search, a, b)
+
+
+@loop
+def gather_nearest(
+    search: Any,
+    first: int,
+    targets: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    dist: np.ndarray,
+    rank: np.ndarray,
+) -> None:
+    """Write the sorted heaps of the slots from `first` on, each at its target position."""
+    for offset, at in enumerate(targets):
+        heap = heap_of(search, first + offset)
+        sort_heap(heap)
+        for place in range(len(heap)):
+            if heap[place].row != NO_ROW:
+                left[at + place] = item(search.left_rows, np.int64, first + offset)
+                right[at + place], dist[at + place], rank[at + place] = heap[place].row, heap[place].dist, place + 1
+
+
+@loop
+def count_nearest(search: Any, slots: int, counts: np.ndarray) -> None:
+    """How many neighbours each left row has."""
+    for slot in range(slots):
+        heap = heap_of(search, slot)
+        found = len(heap)
+        if heap[0].row == NO_ROW:
+            for entry in heap:
+                found -= entry.row == NO_ROW
+        counts[item(search.left_rows, np.int64, slot)] = found

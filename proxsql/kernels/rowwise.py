@@ -1,0 +1,324 @@
+"""The row-wise loop behind every scalar function.
+
+Ordinary rows go through the measure's batch kernel. A row that is unusual in any way comes out as NaN and is then
+settled alone, which is also where bad input is found.
+"""
+
+import ctypes
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from proxsql.kernels.buffers import COLUMN, INEXACT, PACKED, Layout, all_valid, load, packed_bits, span
+from proxsql.kernels.careful import FLOOR, RULE, first_violation, rule_for
+from proxsql.kernels.counts import COUNT_PATTERN, count_bytes
+from proxsql.kernels.jit import entry_point, helper, inline
+from proxsql.kernels.memory import Record, address_of, call_float, call_int, layout, scratch, view
+from proxsql.kernels.simd.pairs import BATCH, Variant, batch_kernel
+from proxsql.measures.model import LARGEST, Fold, Function
+
+ROLES = ("a", "b", "p", "w", "c", "missing")
+CALL = layout(
+    "batch settle loads_all packed skips square fault_row",
+    "found expected",
+    rule=RULE,
+    **dict.fromkeys(ROLES, COLUMN),
+)
+_RULE, _A, _B, _P, _W, _C = (CALL.fields[name][1] for name in ("rule", "a", "b", "p", "w", "c"))  # type: ignore[index]
+DEFAULT_P = 2.0
+_POOL = 2048  # float64 values of one argument that are widened at a time, so that they stay in the first cache
+_SKIP, _NULL = (int.from_bytes(word, "little") for word in (b"skip", b"null"))
+
+
+class Fault(IntEnum):
+    MEMORY = 0  # what a compiled function returns when it cannot allocate
+    NONE = 1
+    LENGTHS = 2
+    WIDTH = 3
+    VALUE = 4
+    WEIGHT = 5
+    WEIGHT_COUNT = 6
+    COEFFICIENT = 7
+    COEFFICIENT_COUNT = 8
+    EXPONENT = 9
+    MODE = 10
+    INEXACT = 11
+
+
+def call_for(function: Function, elements: dict[str, str]) -> Record:
+    """A call with its kernels compiled for the element type of each argument, and its columns still to be filled."""
+    measure = function.measure
+    packed = elements.get("a") in PACKED and elements.get("b") in PACKED and "w" not in elements
+    loads_all = measure.prepare is not None or not isinstance(measure.maths, Fold)
+    a_single, b_single = (elements.get(role) == "float32" and not loads_all for role in "ab")
+    variant = Variant(a_single, b_single, weighted=packed or "w" in elements)
+    return Record(
+        CALL,
+        rule=rule_for(measure, weighted="w" in elements, similarity=function.similarity),
+        batch=batch_kernel(measure, variant) if isinstance(measure.maths, Fold) else 0,
+        settle=entry_point(("settle",), types.int64(*[types.int64] * 3), lambda: _settle),
+        loads_all=loads_all,
+        packed=packed,
+        skips=measure.always_skips,
+        square=measure.coefficients is not None and measure.coefficients.square,
+    )
+
+
+def compare_rows_address() -> int:
+    """`(call, count, out) -> Fault`; NaN in `out` stands for NULL."""
+    return entry_point(("rows",), types.int64(*[types.int64] * 3), lambda: _compare_rows)
+
+
+_FROM_PYTHON = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)
+
+
+def compare_rows(call: Record, out: np.ndarray) -> Fault:
+    return Fault(_FROM_PYTHON(compare_rows_address())(call.address, len(out), out.ctypes.data))
+
+
+@helper
+def _exponent(call: Any, address: int, row: int) -> float:
+    start, length = span(call.p, row)
+    if length < 0:
+        return DEFAULT_P
+    slot = scratch(1)
+    load(call.p, address + _P, start, 1, slot)
+    return view(slot, np.float64, 1)[0]
+
+
+@helper
+def _skips(call: Any, row: int) -> int:
+    """1 for 'skip', 0 for 'null' or no choice, −1 for anything else."""
+    start, length = span(call.missing, row)
+    word = view(call.missing.data + start, np.uint32, 1)[0] if length == 4 else 0
+    return 1 if word == _SKIP else 0 if word == _NULL or length < 0 else -1
+
+
+@helper
+def _first_below(values: np.ndarray, low: float) -> int:
+    """The position of the first value that is not finite and at least `low`, or −1."""
+    found = False
+    for value in values:
+        found |= not (low <= value) & (value <= LARGEST)
+    if found:
+        for i in range(len(values)):
+            if not low <= values[i] <= LARGEST:
+                return i
+    return -1
+
+
+@inline
+def _lowest_coefficient(call: Any) -> float:
+    return -LARGEST if call.square else 5e-324
+
+
+@inline
+def _fail(call: Any, fault: Fault, found: float, expected: float) -> int:
+    call.found, call.expected = found, expected
+    return fault.value
+
+
+def _settle(address: int, row: int, out: int) -> int:
+    call = view(address, CALL, 1)[0]
+    room = 0
+    for column in (call.a, call.b, call.w, call.c):
+        room += max(span(column, row)[1] * column.growth, 1)
+    work = np.empty(room)
+    fault = _settle_within(call, address, row, view(out, np.float64, 1), address_of(work))
+    work[0] = 0.0  # keeps the memory alive until here
+    return fault
+
+
+@helper
+def _settle_within(call: Any, address: int, row: int, result: np.ndarray, a: int) -> int:
+    result[0] = np.nan
+    p, skip = _exponent(call, address, row), _skips(call, row)
+    if not p > 0:
+        return _fail(call, Fault.EXPONENT, p, 0.0)
+    if skip < 0:
+        return Fault.MODE.value
+    (a_start, a_size), (b_start, b_size) = span(call.a, row), span(call.b, row)
+    (w_start, w_size), (c_start, c_size) = span(call.w, row), span(call.c, row)
+    if a_size < 0 or b_size < 0 or (c_size < 0 and call.c.layout != Layout.ABSENT):
+        return Fault.NONE.value
+    b = a + 8 * a_size * call.a.growth
+    w = b + 8 * b_size * call.b.growth
+    c = w + 8 * max(w_size, 0)
+    n, other_n = load(call.a, address + _A, a_start, a_size, a), load(call.b, address + _B, b_start, b_size, b)
+    if n == INEXACT or other_n == INEXACT:
+        return Fault.INEXACT.value
+    if n != other_n:
+        return _fail(call, Fault.LENGTHS, float(n), float(other_n))
+    if call.rule.width and n != call.rule.width:
+        return _fail(call, Fault.WIDTH, float(n), 0.0)
+    for side in (a, b):
+        position = first_violation(call.rule, view(side, np.float64, n))
+        if position >= 0:
+            return _fail(call, Fault.VALUE, view(side, np.float64, n)[position], 0.0)
+    if w_size >= 0:
+        if w_size != n:
+            return _fail(call, Fault.WEIGHT_COUNT, float(w_size), float(n))
+        weights = view(w, np.float64, load(call.w, address + _W, w_start, w_size, w))
+        if _first_below(weights, 0.0) >= 0:
+            return _fail(call, Fault.WEIGHT, weights[_first_below(weights, 0.0)], 0.0)
+    if c_size >= 0:
+        if c_size != (n * n if call.square else n):
+            return _fail(call, Fault.COEFFICIENT_COUNT, float(c_size), float(n))
+        coefficients = view(c, np.float64, load(call.c, address + _C, c_start, c_size, c))
+        position = _first_below(coefficients, _lowest_coefficient(call))
+        if position >= 0:
+            return _fail(call, Fault.COEFFICIENT, coefficients[position], 0.0)
+    w = w if w_size >= 0 else 0
+    result[0] = call_float(call.rule.careful, address + _RULE, a, b, 0, n, w, c, p, skip | call.skips)
+    return Fault.NONE.value
+
+
+@helper
+def _point(column: Any, first: int, addresses: np.ndarray, lengths: np.ndarray) -> None:
+    """Find float rows where they lie. A row that has to be settled alone gets length −1."""
+    for i in range(len(addresses)):
+        start, length = span(column, first + i)
+        if column.item_valid != 0 and not all_valid(column.item_valid, start, start + length):
+            length = -1
+        addresses[i], lengths[i] = column.data + start * column.item_bytes, length
+
+
+@helper
+def _widen(
+    call: Any, address: int, offset: int, first: int, addresses: np.ndarray, lengths: np.ndarray, pool: int
+) -> None:
+    """Like `_point` for rows that are copied to the pool; one that repeats the row before is copied once."""
+    column = view(address + offset, COLUMN, 1)[0]
+    before, reusable = (0, -1), not (call.rule.prepare and call.w.layout != Layout.ABSENT and offset != _W)
+    for i in range(len(addresses)):
+        start, length = span(column, first + i)
+        if length >= 0 and (start, length) == before and reusable:
+            addresses[i], lengths[i] = addresses[i - 1], lengths[i - 1]
+            continue
+        before = (start, length)
+        if length >= 0:
+            length = load(column, address + offset, start, length, pool)
+        addresses[i], values = pool, view(pool, np.float64, max(length, 0))
+        pool += 8 * len(values)
+        if offset in (_W, _C):
+            plain = _first_below(values, 0.0 if offset == _W else _lowest_coefficient(call)) < 0
+        else:
+            plain = not call.loads_all or (
+                _first_below(values, -LARGEST) < 0 and first_violation(call.rule, values) < 0
+            )
+        lengths[i] = length if plain else -1
+
+
+@helper
+def _count(call: Any, first: int, table: np.ndarray, count: int, pool: int) -> None:
+    """Stand each pair of bit strings in for four positions weighted by its counts."""
+    pattern = address_of(COUNT_PATTERN)
+    for i in range(count):
+        (a_start, a_size), (b_start, b_size) = span(call.a, first + i), span(call.b, first + i)
+        a, a_size, padding = packed_bits(call.a, a_start, a_size)
+        b, b_size, b_padding = packed_bits(call.b, b_start, b_size)
+        plain = a_size == b_size and a_size > 0 and padding == b_padding
+        if plain:
+            count_bytes(a, b, a_size, padding, pool + 32 * i)
+        table[i], table[BATCH + i], table[2 * BATCH + i] = pattern, pattern + 32, pool + 32 * i
+        table[4 * BATCH + i] = table[5 * BATCH + i] = 4 if plain else -1
+
+
+@helper
+def _longest(column: Any, count: int) -> int:
+    longest = 0
+    for row in range(count if column.step and column.layout != Layout.ABSENT else 1):
+        longest = max(longest, span(column, row)[1])
+    return longest * column.growth
+
+
+@inline
+def _is_copied(call: Any, column: Any) -> bool:
+    return call.packed == 0 and (call.loads_all != 0 or column.item_bytes == 0)
+
+
+@helper
+def _prepare(call: Any, table: np.ndarray, count: int) -> None:
+    weighted = call.w.layout != Layout.ABSENT
+    for side in range(2):
+        done = 0
+        for i in range(count):
+            row, length = table[side * BATCH + i], table[4 * BATCH + i]
+            if length > 0 and row != done:
+                call_int(call.rule.prepare, row, length, table[2 * BATCH + i] if weighted else 0)
+                done = row
+
+
+@helper
+def _compare_batch(call: Any, address: int, first: int, count: int, pool: int, room: int, out: np.ndarray) -> None:
+    # Addresses of a, b, w and c, then their lengths, a batch of each; then the answers.
+    memory = scratch(1152)
+    table, answers = view(memory, np.int64, 8 * BATCH), view(memory + 64 * BATCH, np.float64, BATCH)
+    weighted, has_c = call.w.layout != Layout.ABSENT, call.c.layout != Layout.ABSENT
+    if call.packed:
+        _count(call, first, table, count, pool)
+    for slot, offset in enumerate((_A, _B, _W, _C)):
+        column = view(address + offset, COLUMN, 1)[0]
+        if call.packed or (slot >= 2 and column.layout == Layout.ABSENT):
+            continue
+        addresses = view(memory + 8 * slot * BATCH, np.int64, count)
+        lengths = view(memory + 8 * (slot + 4) * BATCH, np.int64, count)
+        if slot >= 2 or _is_copied(call, column):
+            _widen(call, address, offset, first, addresses, lengths, pool + 8 * slot * room)
+        else:
+            _point(column, first, addresses, lengths)
+
+    n = view(memory + 32 * BATCH, np.int64, count)
+    for i in range(count):
+        n[i] = n[i] if (n[i] == table[5 * BATCH + i]) & (n[i] > 0) else 0
+    p = _exponent(call, address, first)
+    if weighted or has_c or call.rule.width or call.p.layout != Layout.ABSENT or call.missing.layout != Layout.ABSENT:
+        for i in range(count):
+            if (
+                (weighted and table[6 * BATCH + i] != n[i])
+                or (has_c and table[7 * BATCH + i] != (n[i] * n[i] if call.square else n[i]))
+                or (call.rule.width and n[i] != call.rule.width)
+                or (not p > 0 or (call.p.step and _exponent(call, address, first + i) != p))
+                or _skips(call, first + i) < 0
+            ):
+                n[i] = 0
+    if call.rule.prepare:
+        _prepare(call, table, count)
+
+    similarity = call.rule.similarity
+    if call.batch:
+        a, b, w, c = memory, memory + 8 * BATCH, memory + 16 * BATCH, memory + 24 * BATCH
+        call_int(call.batch, count, a, b, address_of(n), w, c, p, FLOOR, similarity, address_of(answers))
+    else:
+        for i in range(count):
+            if n[i]:
+                a, b, c = table[i], table[BATCH + i], table[3 * BATCH + i]
+                answers[i] = call_float(call.rule.pair, a, b, n[i], 0, c, p, FLOOR, similarity)
+    for i in range(count):
+        out[i] = answers[i] if n[i] else np.nan
+
+
+def _compare_rows(address: int, count: int, out: int) -> int:
+    call = view(address, CALL, 1)[0]
+    longest = max(_longest(call.w, count), _longest(call.c, count), 1)
+    for column in (call.a, call.b):
+        if _is_copied(call, column):
+            longest = max(longest, _longest(column, count))
+    at_once = min(max(_POOL // longest, 1), BATCH)
+    pool = np.empty(4 * at_once * longest)
+    for first in range(0, count, at_once):
+        answers = view(out + 8 * first, np.float64, min(at_once, count - first))
+        _compare_batch(call, address, first, len(answers), address_of(pool), at_once * longest, answers)
+        unsettled = False
+        for answer in answers:
+            unsettled |= answer != answer
+        for i in range(len(answers) if unsettled else 0):
+            if answers[i] != answers[i]:
+                fault = call_int(call.settle, address, first + i, out + 8 * (first + i))
+                if fault != Fault.NONE:
+                    call.fault_row = first + i
+                    return fault
+    pool[0] = 0.0  # keeps the memory alive until here
+    return Fault.NONE.value

@@ -1,0 +1,155 @@
+"""Whatever strategy proposes the pairs, a join's rows equal those of sorting every pair, ties included."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import reference
+from engines import table
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from reference import DENSE, MEASURES, SETS, SPARSE
+
+import proxsql
+
+
+def check_against_all_pairs(data, other, k, **options):
+    options |= {"id": "id", "on": options.get("on", "v")}
+    pairs = proxsql.pairwise(data, other, **options)
+    pairs = pairs.filter(pairs["dist"].is_valid())
+    left, right, dist = (column.to_numpy() for column in pairs.columns)
+    finite = dist[np.isfinite(dist)]
+    radius = float(np.quantile(finite, min(3 * len(data) / len(finite), 0.3), method="lower")) if len(finite) else 1.0
+    assert proxsql.radius_join(data, other, radius=radius, **options).equals(pairs.filter(dist <= radius))
+
+    if other is None:
+        left, right, dist = np.append(left, right), np.append(right, left), np.append(dist, dist)
+    order = np.lexsort((right, dist, left))
+    left, right, dist = left[order], right[order], dist[order]
+    rank = np.arange(len(left)) - np.searchsorted(left, left) + 1
+    for limit, threads in ((None, 2), (radius, 1)):
+        keep = (rank <= k) & (dist <= (np.inf if limit is None else limit))
+        found = proxsql.knn_join(data, other, k=k, radius=limit, threads=threads, **options)
+        assert set(found["left_id"].to_pylist()) == set(data["id"].to_pylist())
+        for column, expected in zip(found.drop_null().columns, (left, right, dist, rank), strict=True):
+            np.testing.assert_array_equal(column, expected[keep])
+
+
+def distort(shape, rows, rng):
+    count = len(rows)
+    if shape == "ties":
+        return np.round(rows * 2)
+    if shape == "copies":
+        return rows[rng.integers(0, 12, count) * (rng.random(count) < 0.7)]
+    if shape == "offset":
+        return np.round(rows * 8) + 1e8
+    if shape == "clusters":
+        return rows + 1e7 * rng.integers(0, 3, (count, 1))
+    if shape == "scales":
+        return rows * 10.0 ** rng.choice([-200, -120, -3, 0, 0, 0, 50], (count, 1))
+    if shape == "huge":
+        return rows * 10.0 ** rng.choice([0, 150, 200], (count, 1))
+    if shape == "zeros":
+        return rows * (rng.random((count, 1)) < 0.8) * (rng.random(rows.shape) < 0.3)
+    if shape == "gaps":
+        return np.where(rng.random(rows.shape) < 0.3 / rows.shape[1], np.nan, rows)
+    return rows.astype(np.float32) if shape == "single" else rows
+
+
+def shapes_for(name):
+    if MEASURES[name].family in ("binary", "geographic"):
+        return ["plain", "copies", "zeros", "gaps"]
+    if MEASURES[name].coefficients:
+        return ["plain", "ties", "offset", "zeros", "gaps", "single"]
+    return ["plain", "ties", "copies", "offset", "clusters", "scales", "huge", "zeros", "gaps", "single"]
+
+
+@pytest.mark.parametrize("name", DENSE)
+@settings(max_examples=20)
+@given(data=st.data(), seed=st.integers(0, 2**32))
+def test_block_searches(name, data, seed):
+    measure, rng = MEASURES[name], np.random.default_rng(seed)
+    width, count = rng.choice([2, 7, 33, 130]), rng.choice([200, 333])
+    rows = distort(data.draw(st.sampled_from(shapes_for(name))), reference.rows_for(name, rng, count, width), rng)
+    options = {"measure": name, "missing": rng.choice(["null", "skip"])}
+    if measure.weighted and rng.random() < 0.3:
+        options["w"] = rng.integers(0, 4, width) + np.eye(width)[0]
+    if measure.takes_p:
+        options["p"] = rng.choice([0.5, 1, 2, 2.5, 3, 30, np.inf])
+    if name == "mahalanobis":
+        rows = rows[:, :20]
+    whole = table(rows, rng.permutation(count))
+    tables = (whole, None) if rng.random() < 0.5 else (whole[:70], whole[70:])
+    check_against_all_pairs(*tables, int(rng.choice([1, 3, 10, 500])), **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "options"),
+    [
+        *[("euclidean", shape, {}) for shape in shapes_for("euclidean")],
+        ("euclidean", "ties", {"w": [2, 0, 1]}),
+        ("manhattan", "ties", {}),
+        ("supremum", "plain", {"w": [5, 0, 1]}),
+        ("minkowski", "plain", {"p": 0.7}),
+        ("cosine", "ties", {}),
+        ("correlation", "plain", {}),
+        ("angular", "zeros", {}),
+        ("hellinger", "plain", {}),
+        ("mahalanobis", "offset", {}),
+        ("haversine", "plain", {}),
+        ("haversine", "copies", {}),
+    ],
+)
+def test_tree_searches(name, shape, options):
+    rng = np.random.default_rng(1)
+    rows = distort(shape, reference.rows_for(name, rng, 3300, 3), rng)
+    check_against_all_pairs(table(rows[:600]), table(rows[600:]), 4, measure=name, **options)
+    if shape in ("plain", "ties", "copies"):
+        check_against_all_pairs(table(rows[:2101]), None, 4, measure=name, **options)
+
+
+@pytest.mark.parametrize(("name", "width"), [("euclidean", 24), ("manhattan", 40), ("jaccard", 200), ("canberra", 9)])
+def test_many_blocks_on_several_threads(name, width):
+    rows = reference.rows_for(name, np.random.default_rng(2), 1500, width)
+    check_against_all_pairs(table(rows), None, 5, measure=name)
+
+
+@pytest.mark.parametrize("name", ["euclidean", "cosine", "jaccard"])
+def test_thousands_of_tiny_partitions_beside_a_large_one(name):
+    rng = np.random.default_rng(3)
+    keys = np.append(rng.integers(1, 3000, 9000), np.zeros(2100, int))
+    data = table(reference.rows_for(name, rng, len(keys), 3), key=pa.array(keys, mask=keys % 50 == 1))
+    check_against_all_pairs(data, None, 3, measure=name, partition_by="key")
+    check_against_all_pairs(data[::7], data[4000:], 3, measure=name, partition_by="key")
+
+
+@pytest.mark.parametrize("name", [*SETS, *SPARSE])
+@settings(max_examples=15)
+@given(seed=st.integers(0, 2**32))
+def test_inverted_index(name, seed):
+    rng = np.random.default_rng(seed)
+    vocabulary, longest, signed = rng.choice([12, 300, 20000]), rng.choice([4, 30]), rng.random() < 0.5
+    rows = [np.unique(rng.zipf(1.2, rng.integers(0, longest)) % vocabulary) for _ in range(300)]
+    rows += [row[rng.random(len(row)) < 0.9] for row in rows[:100]] + [rows[0]] * 20
+    options = {"measure": name, "partition_by": "key" if rng.random() < 0.3 else None}
+    if name in SETS:
+        column = pa.array([*rows, None], pa.list_(pa.int64()))
+    else:
+        values = np.round(rng.normal(size=vocabulary) * 2) if signed else rng.random(vocabulary)
+        if rng.random() < 0.2:
+            values[5], options["missing"] = np.nan, rng.choice(["null", "skip"])
+        entries = [[(key, values[key] * rng.choice([1, 1, 1, 2])) for key in row] for row in rows]
+        column = pa.array([*entries, None], pa.map_(pa.int64(), pa.float64()))
+    whole = table(column, rng.permutation(len(column)), key=rng.integers(0, 3, len(column)))
+    tables = (whole, None) if rng.random() < 0.5 else (whole[:90], whole[90:])
+    check_against_all_pairs(*tables, int(rng.choice([1, 5, 40])), **options)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.2])
+@pytest.mark.parametrize("spec", [{}, {"asymmetric": ["flag"], "weights": {"x": 3}}, {"min_compared": 3}])
+def test_gower_searches(gaps, spec):
+    rng, count = np.random.default_rng(4), 700
+    columns = {"x": rng.integers(0, 30, count), "y": rng.normal(size=count).round(1), "flag": rng.random(count) < 0.3}
+    columns["city"] = rng.choice(["a", "b", "c"], count)
+    data = pa.table({"id": np.arange(count)} | {k: pa.array(v, mask=rng.random(count) < gaps) for k, v in columns.items()})
+    check_against_all_pairs(data, None, 6, measure=proxsql.Gower(**spec), on=list(columns))
+    check_against_all_pairs(data[:100], data[100:], 6, measure=proxsql.Gower(**spec), on=list(columns))
