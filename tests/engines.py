@@ -44,8 +44,15 @@ def scalar(engine, function, a, b, *, p=None, third=None, w=None, missing=None):
     options = {name: x for name, x in {"p": p, "w": w, "missing": missing}.items() if x is not None}
     expression = getattr(px, function)("a", "b", *([] if third is None else [third]), **options)
     frame = pl.DataFrame(rows)
-    result = frame.select(expression) if engine == "polars" else frame.lazy().select(expression).collect("streaming")
+    result = (
+        frame.select(expression) if engine == "polars" else frame.lazy().select(expression).collect(engine="streaming")
+    )
     return result.to_series().to_list()
+
+
+def assert_close(found, expected, tolerance=1e-9):
+    assert [value is None for value in found] == [value is None for value in expected]
+    np.testing.assert_allclose(np.array(found, float), np.array(expected, float), tolerance, 1e-12)
 
 
 def one(engine, function, a, b, **options):

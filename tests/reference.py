@@ -68,6 +68,9 @@ def dist(name, a, b, *, p=None, third=None, w=None):
     a, b = np.asarray(a, float), np.asarray(b, float)
     weights = np.ones(len(a)) if w is None else np.asarray(w, float)
     is_binary = MEASURES[name].family == "binary"
+    both_empty = not (weights * a).any() and not (weights * b).any()
+    if both_empty and name == "sokalsneath":  # SciPy raises
+        return 0.0
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         if name in IN_SCIPY:
             extras = [x for x in (p, third) if x is not None]
@@ -77,7 +80,6 @@ def dist(name, a, b, *, p=None, third=None, w=None):
             value = 1 - FROM_COUNTS[name](*(weights @ (x * y) for x in (a, 1 - a) for y in (b, 1 - b)))
         else:
             value = BY_FORMULA[name](a, b, weights)
-    both_empty = not (weights * a).any() and not (weights * b).any()
     if math.isnan(value) and both_empty and (name in ("braycurtis", "tanimoto") or (is_binary and name != "phi")):
         return 0.0
     return None if math.isnan(value) else float(value)

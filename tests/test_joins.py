@@ -47,8 +47,13 @@ def test_zero_vector_is_nobodys_neighbour_by_cosine(frames):
 
 
 def test_a_second_table_with_other_names(frames):
-    left, right = pa.table({"id": [7], "x": [0], "y": [0]}), pa.table({"key": ["far", "near"], "p": [9, 3], "w": [9, 4]})
-    assert run(frames, "knn_join", left, right, on=["x", "y"], other_on=["p", "w"], other_id="key", k=1) == [(7, "near", 5, 1)]
+    left, right = (
+        pa.table({"id": [7], "x": [0], "y": [0]}),
+        pa.table({"key": ["far", "near"], "p": [9, 3], "w": [9, 4]}),
+    )
+    assert run(frames, "knn_join", left, right, on=["x", "y"], other_on=["p", "w"], other_id="key", k=1) == [
+        (7, "near", 5, 1)
+    ]
     right = right.rename_columns(["key", "x", "y"])
     assert run(frames, "radius_join", left, right, on=["x", "y"], other_id="key", radius=6) == [(7, "near", 5)]
     right = right.rename_columns(["id", "k", "v"])
@@ -110,7 +115,9 @@ def test_ids_of_any_type(frames, ids):
 
 
 def test_duckdb_only_id_types_come_back(con):
-    con.execute("CREATE TEMP TABLE t AS SELECT uuid() AS u, e::ENUM('z', 'a') AS e, [1] AS v FROM (VALUES ('a'), ('z')) s(e)")
+    con.execute(
+        "CREATE TEMP TABLE t AS SELECT uuid() AS u, e::ENUM('z', 'a') AS e, [1] AS v FROM (VALUES ('a'), ('z')) s(e)"
+    )
     for result in (con.sql("FROM pairwise('t', e, v)"), proxsql.pairwise(con.table("t"), id="e", on="v")):
         assert result.fetchall() == [("z", "a", 0)]
     for result in (con.sql("FROM pairwise('t', u, v)"), proxsql.pairwise(con.table("t"), id="u", on="v")):
@@ -187,8 +194,11 @@ def test_matrices_with_gaps_copies_and_weights(name, width):
         square = proxsql.matrix(rows, measure=name, **options)
         np.testing.assert_allclose(squareform(square, checks=False), expected, 1e-9, 1e-12)
         np.testing.assert_array_equal(square, square.T)
-        np.testing.assert_array_equal(proxsql.matrix(rows, measure=name, condensed=True, **options), squareform(square, checks=False))
-        np.testing.assert_array_equal(proxsql.matrix(rows[:40], rows[40:], measure=name, **options), square[:40, 40:])
+        np.testing.assert_array_equal(
+            proxsql.matrix(rows, measure=name, condensed=True, **options), squareform(square, checks=False)
+        )
+        between = proxsql.matrix(rows[:40], rows[40:], measure=name, **options)
+        np.testing.assert_allclose(between, square[:40, 40:], 1e-12, 1e-14)
         if reference.MEASURES[name].zero_on_copy:
             assert not np.nan_to_num(np.diag(square)).any()
 

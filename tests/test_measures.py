@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import reference
-from engines import ERRORS, one, scalar, vectors
+from engines import ERRORS, assert_close, one, scalar, vectors
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
@@ -126,7 +126,9 @@ def test_corners_are_exact(engine, function, a, b, options, expected):
     ],
 )
 def test_extreme_values(engine, function, a, b, options, expected):
-    assert one(engine, function, [x and float(x) for x in a], list(map(float, b)), **options) == approx(expected, 1e-9, 0)
+    assert one(engine, function, [x and float(x) for x in a], list(map(float, b)), **options) == approx(
+        expected, 1e-9, 0
+    )
 
 
 @pytest.mark.parametrize("gap", [1e-2, 3e-2, 1e-5, 1e-9])
@@ -213,7 +215,7 @@ def test_agrees_with_references(engine, name):
                 expected = [reference.dist(name, x, y, **options) for x, y in zip(a, b, strict=True)]
                 if name == "correlation" and (width if w is None else np.count_nonzero(w)) == 1:
                     expected = [None] * len(a)  # SciPy's rounding leaves noise where a row is constant
-                assert scalar(engine, f"{name}_dist", a, b, **options) == approx(expected, rel=1e-9, abs=1e-12)
+                assert_close(scalar(engine, f"{name}_dist", a, b, **options), expected)
         if measure.has_similarity:
             flipped = [None if d is None else (name != "dot") - d for d in scalar(engine, f"{name}_dist", a, b)]
             assert scalar(engine, f"{name}_sim", a, b) == approx(flipped, abs=1e-15)
@@ -249,7 +251,9 @@ def test_the_float_type_does_not_change_the_number(engine, name):
 def test_sets(engine, name):
     rng = np.random.default_rng(3)
     a, b = ([[f"w{x}" for x in rng.integers(0, 9, rng.integers(0, 7))] for _ in range(200)] for _ in "ab")
-    assert scalar(engine, f"{name}_dist", a, b) == approx([reference.set_dist(name, *pair) for pair in zip(a, b, strict=True)])
+    assert scalar(engine, f"{name}_dist", a, b) == approx(
+        [reference.set_dist(name, *pair) for pair in zip(a, b, strict=True)]
+    )
 
 
 @pytest.mark.parametrize("name", SPARSE)
@@ -263,4 +267,4 @@ def test_sparse_maps_equal_their_dense_rows(engine, name, key):
         return pa.array(entries, pa.map_(pa.string() if key is str else pa.int64(), pa.float64()))
 
     expected = scalar(engine, f"{name}_dist", vectors(a), vectors(b))
-    assert scalar(engine, f"{name}_dist", maps(a), maps(b)) == approx(expected, rel=1e-12)
+    assert_close(scalar(engine, f"{name}_dist", maps(a), maps(b)), expected)

@@ -150,6 +150,8 @@ def test_gower_searches(gaps, spec):
     rng, count = np.random.default_rng(4), 700
     columns = {"x": rng.integers(0, 30, count), "y": rng.normal(size=count).round(1), "flag": rng.random(count) < 0.3}
     columns["city"] = rng.choice(["a", "b", "c"], count)
-    data = pa.table({"id": np.arange(count)} | {k: pa.array(v, mask=rng.random(count) < gaps) for k, v in columns.items()})
+    data = pa.table(
+        {"id": np.arange(count)} | {k: pa.array(v, mask=rng.random(count) < gaps) for k, v in columns.items()}
+    )
     check_against_all_pairs(data, None, 6, measure=proxsql.Gower(**spec), on=list(columns))
     check_against_all_pairs(data[:100], data[100:], 6, measure=proxsql.Gower(**spec), on=list(columns))

@@ -55,13 +55,32 @@ def whole(column: Column) -> pa.Array:
         return whole(column.dictionary).take(column.indices)
     if pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind):
         return ragged(column).as_array()
-    if kind == pa.binary_view() or pa.types.is_fixed_size_binary(kind):
+    if pa.types.is_fixed_size_binary(kind):
         return column.cast(pa.large_binary())
-    if kind == pa.string_view():
-        return column.cast(pa.large_string())
+    if (plain := _without_views(kind)) != kind:
+        return column.cast(plain)
     if pa.types.is_decimal(kind) and kind.bit_width != 128:
         return column.cast(pa.decimal128(38, kind.scale) if kind.precision <= 38 else pa.float64())
     return column.cast(pa.float32()) if kind == pa.float16() else column
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """Few of Arrow's functions take the string views that Polars exports."""
+
+    def field(each: pa.Field) -> pa.Field:
+        return each.with_type(_without_views(each.type))
+
+    if pa.types.is_struct(kind):
+        return pa.struct(map(field, kind))
+    if pa.types.is_map(kind):
+        return pa.map_(field(kind.key_field), field(kind.item_field))
+    if pa.types.is_large_list(kind):
+        return pa.large_list(field(kind.value_field))
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.list_(field(kind.value_field), getattr(kind, "list_size", -1))
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _without_views(kind.value_type), kind.ordered)
+    return pa.large_string() if kind == pa.string_view() else pa.large_binary() if kind == pa.binary_view() else kind
 
 
 def _with_long_offsets(kind: pa.DataType) -> pa.DataType:

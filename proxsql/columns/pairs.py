@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from proxsql.columns.arrow import example, is_list, is_number, is_packed, is_text, ragged
-from proxsql.columns.describe import accepts, as_floats, describe, holds_numbers, not_a_vector
+from proxsql.columns.describe import accepts, as_floats, describe, holds_numbers, is_numeric, not_a_vector
 from proxsql.columns.faults import fault_error, skips
 from proxsql.columns.labels import as_coded_vectors
 from proxsql.errors import ProxsqlError
@@ -68,7 +68,7 @@ def _check_matrix(values: np.ndarray) -> None:
 
 def _check_options(arguments: Mapping[str, pa.Array], measure: Measure) -> None:
     for role, array in arguments.items():
-        if role == "p" and not is_number(array.type):
+        if role == "p" and not is_numeric(array.type):
             raise ProxsqlError(f"p must be a number, got {example(array)}")
         if role in ("w", "c") and not (holds_numbers(array) or pa.types.is_null(array.type)):
             name = measure.coefficients.name if role == "c" and measure.coefficients else "weights"

@@ -63,11 +63,10 @@ def message_for(error: BaseException) -> bytes:
     return (str(error) if isinstance(error, ProxsqlError) else repr(error)).encode()
 
 
-@ctypes.CFUNCTYPE(Handle, Handle, Handle, Handle)
-def compare_in_python(info: int, chunk: int, out: int) -> int:
+@ctypes.CFUNCTYPE(Handle, ctypes.c_char_p, Handle, Handle, Handle)
+def compare_in_python(name: bytes, info: int, chunk: int, out: int) -> int:
     try:
-        function = registry.function(ctypes.string_at(api.scalar_function_get_extra_info(info)).decode())
-        values = evaluate_positional(function, _columns(chunk)).to_numpy(zero_copy_only=False)
+        values = evaluate_positional(registry.function(name.decode()), _columns(chunk)).to_numpy(zero_copy_only=False)
         ctypes.memmove(out, np.ascontiguousarray(values).ctypes.data, values.nbytes)
     except BaseException as error:
         api.scalar_function_set_error(info, message_for(error))

@@ -24,8 +24,6 @@ _FUNCTIONS: dict[str, Any] = {
     "get_type_id": (166, ctypes.c_int),
     "decimal_scale": (168, ctypes.c_uint8),
     "decimal_internal_type": (169, ctypes.c_int),
-    "list_type_child_type": 173,
-    "array_type_child_type": 174,
     "array_type_array_size": 175,
     "destroy_logical_type": 184,
     "data_chunk_get_column_count": 189,
@@ -57,17 +55,7 @@ _FUNCTIONS: dict[str, Any] = {
     "data_chunk_to_arrow": 412,
     "destroy_error_data": 469,
     "error_data_message": (471, ctypes.c_char_p),
-    "destroy_expression": 473,
-    "expression_return_type": 474,
     "connection_get_arrow_options": 504,
-    "scalar_function_set_bind": 511,
-    "scalar_function_bind_set_error": 512,
-    "scalar_function_set_bind_data": 514,
-    "scalar_function_get_bind_data": 515,
-    "scalar_function_bind_get_extra_info": 516,
-    "scalar_function_bind_get_argument_count": 517,
-    "scalar_function_bind_get_argument": 518,
-    "scalar_function_set_bind_data_copy": 519,
 }
 
 
@@ -93,8 +81,6 @@ class TypeId(IntEnum):
     ARRAY = 33
     ANY = 34
     NULL = 36
-    STRING_LITERAL = 37
-    INTEGER_LITERAL = 38
 
 
 def symbol(name: str) -> str:

@@ -1,6 +1,5 @@
 """The compiled callback that DuckDB runs for each chunk: it finds the chunk's buffers and calls the row-wise loop."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,14 @@ from proxsql.kernels.jit import entry_point, helper
 from proxsql.kernels.memory import address_of, call_int, layout, scratch, view
 from proxsql.kernels.rowwise import CALL, ROLES, Fault
 
-# `arguments` has two entries for each SQL argument: its column's offset in the call (−1 to ignore it), and its
-# element's type. Without `compare_rows`, every chunk goes to `in_python`.
-PLAN = layout("compare_rows in_python arguments", call=CALL)
+# What DuckDB hands back for a function: its name, its chain of plans, and two Python callbacks.
+FUNCTION = layout("name plans add_plan in_python")
+# A plan serves one list of argument types. `offsets` gives each argument's column in the call, or −1 to ignore it.
+# Without `compare_rows`, its chunks go to Python.
+PLAN = layout("next count types offsets compare_rows", call=CALL)
 _CALL_OFFSET = PLAN.fields["call"][1]  # type: ignore[index]
 _CALL_WORDS = CALL.itemsize // 8
+_MOST_ARGUMENTS = 8
 OFFSETS = {role: CALL.fields[role][1] for role in ROLES}  # type: ignore[index]
 
 
@@ -24,12 +26,14 @@ def _external(name: str, result: Any = types.int64) -> Any:
     return types.ExternalFunction(symbol(name), result(types.int64))
 
 
-_bind_data = _external("scalar_function_get_bind_data")
+_extra_info = _external("scalar_function_get_extra_info")
 _chunk_size = _external("data_chunk_get_size")
 _column_count = _external("data_chunk_get_column_count")
 _vector = types.ExternalFunction(symbol("data_chunk_get_vector"), types.int64(types.int64, types.int64))
 _type_of = _external("vector_get_column_type")
 _type_id = _external("get_type_id", types.int32)
+_decimal_scale = _external("decimal_scale", types.uint8)
+_decimal_storage = _external("decimal_internal_type", types.int32)
 _array_size = _external("array_type_array_size")
 _destroy_type = _external("destroy_logical_type", types.void)
 _data = _external("vector_get_data")
@@ -41,56 +45,86 @@ _array_child = _external("array_vector_get_child")
 
 
 @helper
-def _shape(vector: int) -> tuple[int, int]:
-    """A vector's type, and its width if it is an ARRAY."""
+def _type(vector: int) -> tuple[int, int, int, int]:
+    """A vector's type, the type that stores it, a DECIMAL's scale and an ARRAY's width."""
     slot = scratch(1)
     handle = view(slot, np.int64, 1)
     handle[0] = _type_of(vector)
-    kind = np.int64(_type_id(handle[0]))
-    width = _array_size(handle[0]) if kind == TypeId.ARRAY else 1
+    kind = storage = np.int64(_type_id(handle[0]))
+    scale, width = 0, _array_size(handle[0]) if kind == TypeId.ARRAY else 1
+    if kind == TypeId.DECIMAL:
+        storage, scale = np.int64(_decimal_storage(handle[0])), np.int64(_decimal_scale(handle[0]))
     _destroy_type(slot)
-    return kind, width
+    return kind, storage, scale, width
 
 
 @helper
-def _find_buffers(column: Any, vector: int, count: int, element: int) -> bool:
-    """Fill in the column; False if the vector is not of the type that its loader was chosen for."""
-    kind, column.width = _shape(vector)
+def _child(vector: int, kind: int) -> int:
+    return _list_child(vector) if kind == TypeId.LIST else _array_child(vector) if kind == TypeId.ARRAY else 0
+
+
+@helper
+def _type_word(vector: int) -> int:
+    """The element's storage type in the low byte, then its scale, then whether it is in a list."""
+    child = _child(vector, _type(vector)[0])
+    _, storage, scale, _ = _type(child or vector)
+    return storage | scale << 8 | (child != 0) << 16
+
+
+@helper
+def _find_plan(function: Any, chunk: int) -> int:
+    """Types are read here and not when the query is bound, where DuckDB cannot show an argument with a subquery."""
+    count, words = _column_count(chunk), scratch(_MOST_ARGUMENTS)
+    if count > _MOST_ARGUMENTS:
+        return 0
+    found = view(words, np.int64, count)
+    for index in range(count):
+        found[index] = _type_word(_vector(chunk, index))
+    address = function.plans
+    while address:
+        plan = view(address, PLAN, 1)[0]
+        same = plan.count == count
+        for index in range(count):
+            same = same and view(plan.types, np.int64, count)[index] == found[index]
+        if same:
+            return address
+        address = plan.next
+    return call_int(function.add_plan, function.name, words, count)
+
+
+@helper
+def _find_buffers(column: Any, vector: int, count: int) -> None:
+    kind, _, _, column.width = _type(vector)
     column.valid, column.step, column.layout = _validity(vector), 1, Layout.FIXED.value
-    if kind == TypeId.LIST or kind == TypeId.ARRAY:
-        child = _list_child(vector) if kind == TypeId.LIST else _array_child(vector)
-        column.data, column.item_valid, column.size = _data(child), _validity(child), count * column.width
-        if kind == TypeId.LIST:
-            column.layout, column.rows, column.size = Layout.ENTRIES.value, _data(vector), _list_size(vector)
-        return _shape(child)[0] == element
-    if kind == TypeId.VARCHAR or kind == TypeId.BLOB or kind == TypeId.BIT:
-        column.layout, column.rows = Layout.STRINGS.value, _data(vector)
-    else:
-        column.data, column.size = _data(vector), count
-    return kind == element
+    child = _child(vector, kind)
+    column.data, column.size = _data(child or vector), count * column.width
+    if child:
+        column.item_valid = _validity(child)
+    if kind == TypeId.LIST:
+        column.layout, column.rows, column.size = Layout.ENTRIES.value, _data(vector), _list_size(vector)
+    elif kind == TypeId.VARCHAR or kind == TypeId.BLOB or kind == TypeId.BIT:
+        column.layout, column.rows, column.data = Layout.STRINGS.value, column.data, 0
 
 
 @helper
 def _compare(plan_address: int, chunk: int, out: np.ndarray) -> bool:
     plan = view(plan_address, PLAN, 1)[0]
+    if not plan.compare_rows:
+        return False
     call = scratch(_CALL_WORDS)  # each thread fills its own copy
     for word in range(_CALL_WORDS):
         view(call, np.int64, _CALL_WORDS)[word] = view(plan_address + _CALL_OFFSET, np.int64, _CALL_WORDS)[word]
-    for index in range(_column_count(chunk)):
-        argument = view(plan.arguments + 16 * index, np.int64, 2)
-        if argument[0] >= 0 and not _find_buffers(
-            view(call + argument[0], COLUMN, 1)[0], _vector(chunk, index), len(out), argument[1]
-        ):
-            return False
+    for index, offset in enumerate(view(plan.offsets, np.int64, plan.count)):
+        if offset >= 0:
+            _find_buffers(view(call + offset, COLUMN, 1)[0], _vector(chunk, index), len(out))
     return call_int(plan.compare_rows, call, len(out), address_of(out)) == Fault.NONE
 
 
 def _execute(info: int, chunk: int, result: int) -> None:
-    plan_address = _bind_data(info)
-    plan = view(plan_address, PLAN, 1)[0]
-    out = view(_data(result), np.float64, _chunk_size(chunk))
-    if plan.compare_rows == 0 or not _compare(plan_address, chunk, out):
-        call_int(plan.in_python, info, chunk, address_of(out))  # which also words any error
+    function = view(_extra_info(info), FUNCTION, 1)[0]
+    out, plan = view(_data(result), np.float64, _chunk_size(chunk)), _find_plan(function, chunk)
+    if plan == 0 or not _compare(plan, chunk, out):
+        call_int(function.in_python, function.name, info, chunk, address_of(out))  # which also words any error
     undefined = False
     for value in out:
         undefined |= value != value
@@ -102,18 +136,5 @@ def _execute(info: int, chunk: int, result: int) -> None:
                 valid[row >> 3] &= ~(1 << (row & 7))
 
 
-def _same(plan_address: int) -> int:
-    return plan_address
-
-
-def _address(function: Callable[..., Any], signature: Any) -> int:
-    return entry_point((function.__name__,), signature, lambda: function)
-
-
 def execute_address() -> int:
-    return _address(_execute, types.void(types.int64, types.int64, types.int64))
-
-
-def copy_plan_address() -> int:
-    """Plans last as long as the process, so a copy is the plan itself."""
-    return _address(_same, types.int64(types.int64))
+    return entry_point(("execute",), types.void(types.int64, types.int64, types.int64), lambda: _execute)

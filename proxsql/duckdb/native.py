@@ -8,9 +8,9 @@ from pathlib import Path
 import duckdb
 
 from proxsql.duckdb import chunk
-from proxsql.duckdb.binding import ELEMENTS, bind
 from proxsql.duckdb.bridge import message_for
 from proxsql.duckdb.capi import VERSION, Handle, TypeId, api
+from proxsql.duckdb.plans import ELEMENTS, function_record
 from proxsql.measures import registry
 from proxsql.measures.model import Function
 
@@ -27,16 +27,11 @@ class _Access(ctypes.Structure):
     )
 
 
-@cache
-def _name(function: str) -> ctypes.Array[ctypes.c_char]:
-    return ctypes.create_string_buffer(function.encode())
-
-
 def _register(connection: Handle, function: Function, types: dict[TypeId, int], lists: dict[TypeId, int]) -> None:
     # ANY takes every type uncast, so no value is rounded. The LIST overloads only win for two ARRAYs of their element
     # type, and turn them into LISTs, whose constant side DuckDB does not copy in a join.
     elements = _LISTS_OF.get(function.measure.family, _LISTS_OF_NUMBERS)
-    name = _name(function.name)
+    name = function.name.encode()
     with api.owning(api.create_scalar_function_set(name), "scalar_function_set") as overloads:
         for parameter in (types[TypeId.ANY], *(lists[element] for element in elements)):
             with api.owning(api.create_scalar_function(), "scalar_function") as overload:
@@ -46,8 +41,7 @@ def _register(connection: Handle, function: Function, types: dict[TypeId, int], 
                 api.scalar_function_set_varargs(overload, types[TypeId.ANY])
                 api.scalar_function_set_return_type(overload, types[TypeId.DOUBLE])
                 api.scalar_function_set_special_handling(overload)
-                api.scalar_function_set_extra_info(overload, name, None)
-                api.scalar_function_set_bind(overload, bind)
+                api.scalar_function_set_extra_info(overload, function_record(function.name).address, None)
                 api.scalar_function_set_function(overload, chunk.execute_address())
                 api.add_scalar_function_to_set(overloads, overload)
         if api.register_scalar_function_set(connection, overloads):

@@ -18,8 +18,8 @@ _loaded: dict[Hashable, Any] = {}
 
 helper = register_jitable(_nrt=False, **_OPTIONS)
 """For functions that loops call and that allocate nothing; they carry no reference counting."""
-inline = register_jitable(_nrt=False, forceinline=True, **_OPTIONS)
-allocating = register_jitable(**_OPTIONS)
+inline = register_jitable(_nrt=True, forceinline=True, **_OPTIONS)
+allocating = register_jitable(_nrt=True, **_OPTIONS)
 
 
 @cache

@@ -1,0 +1,271 @@
+"""Gower's distance: worked examples, every column type, files as people save them, and stored models."""
+
+import datetime as dt
+import io
+import json
+import math
+from decimal import Decimal
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from engines import ERRORS, run, scalar
+from pytest import approx
+
+import proxsql
+from proxsql import Gower
+
+GRADES = ["fair", "good", "excellent"]
+TEXTBOOK = {
+    "code": ["A", "B", "C", "A"],
+    "grade": ["excellent", "fair", "good", "excellent"],
+    "score": [45, 22, 64, 28],
+}
+R_CASES = Path(__file__).parents[2] / "shared/cases/gower"  # GPL data, so it is not part of the project
+
+
+def distances(frames, columns, measure="gower", **options):
+    data = pa.table(columns)
+    rows = run(
+        frames,
+        "pairwise",
+        data.append_column("id", [range(len(data))]),
+        on=data.column_names,
+        measure=measure,
+        **options,
+    )
+    return [dist for _, _, dist in rows]
+
+
+def read_csv(reader, path):
+    if reader == "pandas":
+        return pd.read_csv(path, keep_default_na=False, na_values=[""])
+    return pl.read_csv(path) if reader == "polars" else duckdb.read_csv(str(path))
+
+
+def test_textbook(frames):
+    expected = [0.8492, 0.6508, 0.1349, 0.8333, 0.7143, 0.7857]
+    assert distances(frames, TEXTBOOK, Gower(ordinal={"grade": GRADES})) == approx(expected, abs=5e-5)
+    assert distances(frames, {"code": TEXTBOOK["code"]}, "nominal") == [1, 1, 0, 1, 1, 1]
+    assert distances(frames, {"grade": TEXTBOOK["grade"]}, Gower(ordinal={"grade": GRADES})) == [1, 0.5, 0, 0.5, 1, 0.5]
+    assert distances(frames, {"colour": ["red", "red"], "sold": ["yes", "no"]}, "nominal", w=[5, 2]) == [2 / 7]
+    patients = dict(zip("abcdef", map(list, ["YYY", "NYN", "PNP", "NNN", "NNP", "NNN"]), strict=True))
+    assert distances(frames, patients, Gower(asymmetric=dict(zip("abcdef", "YYPPPP", strict=True)))) == [
+        2 / 3,
+        1 / 3,
+        3 / 4,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("columns", "spec", "expected"),
+    [
+        ({"x": [0, math.nan, 10], "y": [0, 1, 2]}, {}, [0.5, 1, 0.5]),
+        ({"x": [5, 5, 5], "y": [0, 1, 2]}, {}, [0.25, 0.5, 0.25]),
+        ({"x": pa.nulls(3, pa.float64()), "t": pa.nulls(3, pa.string()), "y": [0, 1, 2]}, {}, [0.5, 1, 0.5]),
+        ({"x": [0, None, 1], "y": [None, 1, 1]}, {}, [None, 1, 0]),
+        ({"x": [0, None, 1], "y": [0, 1, 1]}, {"min_compared": 2}, [None, 1, None]),
+        ({"x": [True, False, True], "y": [True, True, False]}, {}, [0.5, 0.5, 1]),
+        ({"x": [False, False, True]}, {"asymmetric": ["x"]}, [None, 1, 1]),
+        ({"x": ["Yes", " yes ", "NO"], "y": [0, 1, 2]}, {"asymmetric": {"x": "Y"}}, [0.25, 1, 0.75]),
+        ({"x": [True, False, False], "y": [0, 1, 2]}, {"asymmetric": {"x": "Yes"}}, [0.75, 1, 0.5]),
+        ({"x": ["M", "f ", "F"]}, {"symmetric": ["x"]}, [1, 1, 0]),
+        ({"x": [" Good", "FAIR", ""]}, {"ordinal": {"x": GRADES}}, [0.5, None, None]),
+        ({"x": [True, False, True]}, {"ordinal": {"x": ["No", "Maybe", "Yes"]}}, [1, 0, 1]),
+        ({"x": ["a", "A", "  "]}, {"nominal": ["x"]}, [1, None, None]),
+        ({"x": [" 1", "2.0", "5 "]}, {"numeric": ["x"]}, [0.25, 1, 0.75]),
+        ({"x": [1, 10, 100]}, {"log_ratio": ["x"]}, [0.5, 1, 0.5]),
+        ({"x": [0, 1, 1], "y": [0, 0, 1]}, {"weights": {"X": 3}}, [0.75, 1, 0.25]),
+    ],
+)
+def test_rules(frames, columns, spec, expected):
+    assert distances(frames, columns, Gower(**spec)) == approx(expected, abs=1e-15)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array([0, 1, 4], pa.uint8()),
+        pa.array([2**62, 2**62 + 1, 2**62 + 4]),
+        pa.array([2**64 - 5, 2**64 - 4, 2**64 - 1], pa.uint64()),
+        pa.array([-(2**63), -(2**62), 2**63 - 1]),
+        pa.array([1e15, 1e15 + 1, 1e15 + 4]),
+        pa.array([-1.6e308, -0.8e308, 1.6e308]),
+        pa.array([0, 1e-320, 4e-320]),
+        pa.array([Decimal("0.10"), Decimal("0.11"), Decimal("0.14")]),
+        pa.array([Decimal(10**30 + step) for step in (0, 1, 4)], pa.decimal128(38, 0)),
+        pa.array([dt.date(2024, 2, 28), dt.date(2024, 2, 29), dt.date(2024, 3, 3)]),
+        pa.array([1_700_000_000 * 10**9 + step for step in (0, 1, 4)], pa.timestamp("ns")),
+        pa.array([0, 1, 4], pa.timestamp("us", "UTC")),
+        pa.array([dt.timedelta(hours=hours) for hours in (0, 12, 48)]),
+        pa.array([dt.time(8), dt.time(9), dt.time(12)]),
+    ],
+    ids=lambda column: f"{column.type} {column[0]}",
+)
+def test_numeric_types(frames, column):
+    assert distances(frames, {"x": column}) == approx([0.25, 1, 0.75], abs=1e-15)
+    data = pa.table({"x": column})
+    stored = Gower.from_json(Gower().fit(data).to_json())
+    assert distances(frames, data, stored) == approx([0.25, 1, 0.75], abs=1e-15)
+
+
+def test_enums_are_nominal_and_ordered_categoricals_ordinal(con):
+    ordered = pd.DataFrame({"x": pd.Categorical(GRADES, GRADES, ordered=True)})
+    assert proxsql.matrix(ordered, measure="gower", condensed=True).tolist() == [0.5, 1, 0.5]
+    enum = pl.DataFrame({"x": pl.Series(GRADES, dtype=pl.Enum(GRADES))})
+    relation = con.sql("SELECT unnest(['fair', 'good', 'excellent'])::ENUM('fair', 'good', 'excellent') AS x")
+    for data in (enum, enum.lazy(), enum.to_arrow(), relation, pd.DataFrame({"x": pd.Categorical([1, 2, 3])})):
+        assert proxsql.matrix(data, measure="gower", condensed=True).tolist() == [1, 1, 1]
+
+
+def test_tables_share_labels_and_ranges(frames):
+    left = pa.table({"id": [0], "c": pa.array(["b"]).dictionary_encode(), "d": [dt.date(2020, 1, 1)]})
+    times = [dt.datetime(2020, 1, 2), dt.datetime(2020, 1, 1, 12)]
+    right = pa.table({"id": [0, 1], "c": pa.array(["a", "b"]).dictionary_encode(), "d": times})
+    assert run(frames, "pairwise", left, right, on=["c", "d"], measure="gower") == [(0, 0, 1), (0, 1, 0.25)]
+
+
+def test_a_fitted_model_keeps_its_ranges(engine):
+    model = Gower().fit(pa.table({"x": [0, 10], "c": ["a", "b"], "same": [1, 1]}))
+    a = [{"x": 100, "c": "new", "same": 1, "extra": 1}, {"x": 0, "c": "new", "same": 1, "extra": 1}, None]
+    b = [{"x": 105, "c": "new", "same": 1, "extra": 2}, {"x": 500, "c": "newer", "same": 2, "extra": 2}, a[0]]
+    assert scalar(engine, "gower_dist", a, b, third=model) == [0.5 / 3, 1, None]
+    assert scalar(engine, "gower_sim", a, b, third=model) == [2.5 / 3, 0, None]
+    with pytest.raises(ERRORS, match=r"gower_dist: .*needs a fitted model"):
+        scalar(engine, "gower_dist", a, b, third=Gower())
+
+
+def test_sql_fits_and_reads_the_same_json(con):
+    con.register("items", pa.table({"id": [1, 2, 3, 4], **TEXTBOOK}))
+    spec = "{ordinal: {grade: ['fair', 'good', 'excellent']}, weights: {score: 1.5}}"
+    fit = f"FROM gower_fit('items', struct_pack(code, grade, score), spec := {spec})"
+    model = Gower(ordinal={"grade": GRADES}, weights={"score": 1.5}).fit(pa.table(TEXTBOOK))
+    assert con.sql(fit).fetchall() == [(model.to_json(),)]
+    expected = con.sql(
+        f"SELECT a.id, b.id, gower_dist(a, b, ({fit})) FROM items a, items b WHERE a.id < b.id ORDER BY ALL"
+    ).fetchall()
+    for given in (spec, f"({fit})"):
+        joined = f"FROM pairwise('items', id, struct_pack(code, grade, score), measure := 'gower', spec := {given})"
+        assert con.sql(joined).fetchall() == expected
+
+
+def test_format_version_1_opens():
+    stored = """{"format": "proxsql.gower", "version": 1, "fitted": true, "min_compared": 2, "columns": [
+        {"name": "age", "kind": "numeric", "weight": 2.0, "inferred": true, "quantity": "number", "range": [20, 60.5]},
+        {"name": "price", "kind": "numeric", "weight": 1.0, "inferred": true, "quantity": "number", "range": ["1/10", "3/10"]},
+        {"name": "pay", "kind": "log_ratio", "weight": 1.0, "inferred": false, "quantity": "number", "range": [0, 2]},
+        {"name": "city", "kind": "nominal", "weight": 1.0, "inferred": true},
+        {"name": "sex", "kind": "symmetric", "weight": 1.0, "inferred": false, "values": ["F", "M"]},
+        {"name": "fever", "kind": "asymmetric", "weight": 1.0, "inferred": false, "values": ["Y", "N"]},
+        {"name": "tier", "kind": "ordinal", "weight": 1.0, "inferred": false, "values": ["low", "mid", "top"]}]}"""
+    model = Gower.from_json(stored)
+    assert json.loads(model.to_json()) == json.loads(stored)
+    rows = {"age": [20, 40.25], "price": [0.1, 0.2], "pay": [1, math.e], "city": ["é", "e"], "sex": ["F", "F"]}
+    rows |= {"fever": ["N", "N"], "tier": ["low", "mid"]}
+    assert proxsql.matrix(pa.table(rows), measure=model, condensed=True) == approx([3.5 / 7])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("{", "not a Gower model's JSON"),
+        ("[]", "lacks"),
+        ('{"format": "proxsql.gower", "version": 99}', "version is 99.*upgrade"),
+        ('{"format": "proxsql.gower", "version": 1, "columns": [{"name": "x"}]}', "lacks 'kind'"),
+    ],
+)
+def test_malformed_json(text, message):
+    with pytest.raises(proxsql.ProxsqlError, match=f"Gower.from_json: .*{message}"):
+        Gower.from_json(text)
+
+
+@pytest.mark.parametrize(
+    ("column", "spec", "message"),
+    [
+        (["1", "2", "N/A"], {}, "mostly numbers.*'N/A'"),
+        (["N/A", "N/A", "N/A", "2"], {}, "mostly numbers.*'N/A'"),
+        (["1", "2,5", "3"], {}, "mostly numbers.*'2,5'"),
+        (["2024-01-05", "2024-02-01"], {}, "mostly dates"),
+        (["Yes", "yes ", "No"], {}, "'Yes' and 'yes ' differ only in case or spacing"),
+        ([f"name {i}" for i in range(50)], {}, "new value in every row.*'name 0'"),
+        ([[1], [2]], {}, "no kind of attribute|not a"),
+        (["1", "N/A"], {"numeric": ["x"]}, "'N/A' is not a number"),
+        (["1", "2,5"], {"numeric": ["x"]}, "'2,5' is not a number; write it with a decimal point"),
+        ([1, math.inf], {}, "inf is not finite"),
+        ([1, 0], {"log_ratio": ["x"]}, "0 has no logarithm"),
+        (["good", "great"], {"ordinal": {"x": GRADES}}, "unknown level 'great'"),
+        (["Y", "N", "?"], {"asymmetric": {"x": "Y"}}, "two states"),
+        (["cat", "dog"], {"asymmetric": {"x": "Y"}}, "two states"),
+        ([0, 1, 2], {"symmetric": ["x"]}, "two states"),
+        (["F", "N"], {"symmetric": ["x"]}, "all read as False"),
+    ],
+)
+def test_doubtful_columns_are_named(frames, column, spec, message):
+    with pytest.raises(ERRORS, match=f"pairwise: column 'x': .*({message})"):
+        distances(frames, {"x": column, "y": range(len(column))}, Gower(**spec))
+
+
+def test_bad_specs(frames):
+    with pytest.raises(ERRORS, match="unknown column 'scor'; did you mean 'score'"):
+        distances(frames, TEXTBOOK, Gower(numeric=["scor"]))
+    for spec, message in [
+        ({"numeric": ["x"], "nominal": ["x"]}, "both numeric and nominal"),
+        ({"weights": {"x": -1}}, "weight -1"),
+        ({"ordinal": ["x"]}, "mapping of column to levels"),
+        ({"ordinal": {"x": ["a", "a"]}}, "must not repeat"),
+        ({"min_compared": 0}, "min_compared is 0"),
+    ]:
+        with pytest.raises(proxsql.ProxsqlError, match=f"Gower: .*{message}"):
+            Gower(**spec)
+
+
+@pytest.mark.parametrize("reader", ["polars", "pandas", "duckdb"])
+def test_a_csv_as_people_save_it(reader, tmp_path):
+    path = tmp_path / "people.csv"
+    path.write_text("age,smoker,fever,grade,note\r\n20,Yes,Yes,Good ,\r\n30,yes ,No,fair,\r\n,No,No,EXCELLENT,\r\n")
+    model = Gower(symmetric=["smoker"], asymmetric={"fever": "Yes"}, ordinal={"grade": GRADES})
+    assert proxsql.matrix(read_csv(reader, path), measure=model, condensed=True) == approx([2.5 / 4, 2.5 / 3, 1])
+    with pytest.raises(proxsql.ProxsqlError, match=r"column 'smoker'.*case or spacing"):
+        proxsql.matrix(read_csv(reader, path), measure="gower")
+
+
+def test_a_model_prints_what_was_decided():
+    data = pl.read_csv(io.StringIO("n,<b>,day\n1,x,2024-01-05\n9,y,2024-03-01"), try_parse_dates=True)
+    model = Gower(weights={"n": 2}).fit(data)
+    lines = [" ".join(line.split()) for line in repr(model).splitlines()]
+    assert lines[2:] == [
+        "n numeric (inferred) 2 1 to 9",
+        "<b> nominal (inferred) 1",
+        "day numeric (inferred) 1 2024-01-05 to 2024-03-01",
+    ]
+    assert "&lt;b&gt;" in model._repr_html_()
+
+
+def test_agrees_with_the_formula_on_random_rows():
+    rng, count = np.random.default_rng(0), 150
+    x, label, flag = rng.normal(size=count), rng.integers(0, 4, count), rng.random(count) < 0.3
+    x[rng.random(count) < 0.2] = np.nan
+    gaps = np.stack(
+        [abs(x[:, None] - x) / (np.nanmax(x) - np.nanmin(x)), label[:, None] != label, flag[:, None] != flag]
+    )
+    used = (
+        np.stack([~np.isnan(gaps[0]), np.ones((count, count)), flag[:, None] | flag])
+        * np.array([2, 1, 0.5])[:, None, None]
+    )
+    model = Gower(nominal=["label"], asymmetric=["flag"], weights={"x": 2, "flag": 0.5})
+    found = proxsql.matrix(pa.table({"x": x, "label": label, "flag": flag}), measure=model)
+    np.testing.assert_allclose(found, np.nansum(gaps * used, axis=0) / used.sum(axis=0), atol=1e-14)
+
+
+@pytest.mark.parametrize("reader", ["polars", "pandas", "duckdb"])
+@pytest.mark.parametrize("case", sorted(R_CASES.glob("*")), ids=lambda case: case.name)
+def test_agrees_with_r_daisy(case, reader):
+    spec = json.loads((case / "spec.json").read_text())
+    model = Gower(**{key: value for key, value in spec.items() if key not in ("source", "computed_by")})
+    found = proxsql.matrix(read_csv(reader, case / "data.csv"), id="id", measure=model, condensed=True)
+    expected = pl.read_csv(case / "expected.csv").sort("i", "j")["d"].cast(float).to_numpy()
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
