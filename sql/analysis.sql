@@ -4,207 +4,406 @@ CREATE OR REPLACE TEMP MACRO knn_classify(
     tbl, id, v, label, k, vote := NULL, other := NULL, measure := NULL, p := NULL, w := NULL, missing := NULL,
     scale := NULL, spec := NULL, partition_by := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, label AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(label)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'k': k, 'vote': vote, 'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale,
+            'spec': spec} AS __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "id",
         unnest(list_select(labels, batch.row1)) AS "label",
         unnest(batch.number0) AS "share"
     FROM __proxsql_run(
-        'knn_classify', tbl, id, v, other, id, v, partition_by, label, {'k': k, 'vote': vote, 'measure': measure,
-        'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec})
+        'knn_classify', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 ), (
     tbl, id, v, label, k, other, other_id, vote := NULL, measure := NULL, p := NULL, w := NULL, missing := NULL,
     scale := NULL, spec := NULL, partition_by := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT other_id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, label AS __proxsql_label,
+                [alias(other_id), alias(v), alias(partition_by), alias(label)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'k': k, 'vote': vote, 'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale,
+            'spec': spec} AS __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "id",
         unnest(list_select(labels, batch.row1)) AS "label",
         unnest(batch.number0) AS "share"
     FROM __proxsql_run(
-        'knn_classify', tbl, id, v, other, other_id, v, partition_by, label, {'k': k, 'vote': vote,
-        'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec})
+        'knn_classify', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 ), (
     tbl, id, v, label, k, other, other_on, vote := NULL, measure := NULL, p := NULL, w := NULL, missing := NULL,
     scale := NULL, spec := NULL, partition_by := NULL, __proxsql_unused := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT id AS __proxsql_id, other_on AS __proxsql_v, partition_by AS __proxsql_key, label AS __proxsql_label,
+                [alias(id), alias(other_on), alias(partition_by), alias(label)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'k': k, 'vote': vote, 'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale,
+            'spec': spec} AS __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "id",
         unnest(list_select(labels, batch.row1)) AS "label",
         unnest(batch.number0) AS "share"
     FROM __proxsql_run(
-        'knn_classify', tbl, id, v, other, id, other_on, partition_by, label, {'k': k, 'vote': vote,
-        'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec})
+        'knn_classify', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 ), (
     tbl, id, v, label, k, other, other_id, other_on, vote := NULL, measure := NULL, p := NULL, w := NULL,
     missing := NULL, scale := NULL, spec := NULL, partition_by := NULL, __proxsql_unused := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT other_id AS __proxsql_id, other_on AS __proxsql_v, partition_by AS __proxsql_key, label AS __proxsql_label,
+                [alias(other_id), alias(other_on), alias(partition_by), alias(label)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'k': k, 'vote': vote, 'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale,
+            'spec': spec} AS __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "id",
         unnest(list_select(labels, batch.row1)) AS "label",
         unnest(batch.number0) AS "share"
     FROM __proxsql_run(
-        'knn_classify', tbl, id, v, other, other_id, other_on, partition_by, label, {'k': k, 'vote': vote,
-        'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec})
+        'knn_classify', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 );
 
 CREATE OR REPLACE TEMP MACRO knn_outliers(
     tbl, id, v, k, other := NULL, measure := NULL, p := NULL, w := NULL, missing := NULL, scale := NULL,
     spec := NULL, partition_by := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'k': k, 'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec} AS
+            __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "id",
         unnest(batch.number0) AS "score"
     FROM __proxsql_run(
-        'knn_outliers', tbl, id, v, other, id, v, partition_by, NULL, {'k': k, 'measure': measure, 'p': p, 'w': w,
-        'missing': missing, 'scale': scale, 'spec': spec})
+        'knn_outliers', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 ), (
     tbl, id, v, k, other, other_id, measure := NULL, p := NULL, w := NULL, missing := NULL, scale := NULL,
     spec := NULL, partition_by := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT other_id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(other_id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'k': k, 'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec} AS
+            __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "id",
         unnest(batch.number0) AS "score"
     FROM __proxsql_run(
-        'knn_outliers', tbl, id, v, other, other_id, v, partition_by, NULL, {'k': k, 'measure': measure, 'p': p,
-        'w': w, 'missing': missing, 'scale': scale, 'spec': spec})
+        'knn_outliers', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 ), (
     tbl, id, v, k, other, other_on, measure := NULL, p := NULL, w := NULL, missing := NULL, scale := NULL,
     spec := NULL, partition_by := NULL, __proxsql_unused := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT id AS __proxsql_id, other_on AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(other_on), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'k': k, 'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec} AS
+            __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "id",
         unnest(batch.number0) AS "score"
     FROM __proxsql_run(
-        'knn_outliers', tbl, id, v, other, id, other_on, partition_by, NULL, {'k': k, 'measure': measure, 'p': p,
-        'w': w, 'missing': missing, 'scale': scale, 'spec': spec})
+        'knn_outliers', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 ), (
     tbl, id, v, k, other, other_id, other_on, measure := NULL, p := NULL, w := NULL, missing := NULL, scale := NULL,
     spec := NULL, partition_by := NULL, __proxsql_unused := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT other_id AS __proxsql_id, other_on AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(other_id), alias(other_on), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'k': k, 'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec} AS
+            __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "id",
         unnest(batch.number0) AS "score"
     FROM __proxsql_run(
-        'knn_outliers', tbl, id, v, other, other_id, other_on, partition_by, NULL, {'k': k, 'measure': measure,
-        'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec})
+        'knn_outliers', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 );
 
 CREATE OR REPLACE TEMP MACRO lof(
     tbl, id, v, k := NULL, measure := NULL, p := NULL, w := NULL, missing := NULL, scale := NULL, spec := NULL,
     partition_by := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE NULL IS NOT NULL),
+        __proxsql_right AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(NULL, tbl))),
+        __proxsql_options AS (
+            SELECT {'k': k, 'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec} AS
+            __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "id",
         unnest(batch.number0) AS "score"
     FROM __proxsql_run(
-        'lof', tbl, id, v, NULL, id, v, partition_by, NULL, {'k': k, 'measure': measure, 'p': p, 'w': w,
-        'missing': missing, 'scale': scale, 'spec': spec})
+        'lof', NULL IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 );
 
 CREATE OR REPLACE TEMP MACRO dbscan(
     tbl, id, v, radius, min_samples := NULL, measure := NULL, p := NULL, w := NULL, missing := NULL, scale := NULL,
     spec := NULL, partition_by := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE NULL IS NOT NULL),
+        __proxsql_right AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(NULL, tbl))),
+        __proxsql_options AS (
+            SELECT {'radius': radius, 'min_samples': min_samples, 'measure': measure, 'p': p, 'w': w,
+            'missing': missing, 'scale': scale, 'spec': spec} AS __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "id",
         unnest(batch.count0) AS "cluster",
         unnest(batch.flag0) AS "is_core"
     FROM __proxsql_run(
-        'dbscan', tbl, id, v, NULL, id, v, partition_by, NULL, {'radius': radius, 'min_samples': min_samples,
-        'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec})
+        'dbscan', NULL IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 );
 
 CREATE OR REPLACE TEMP MACRO kmedoids(
     tbl, id, v, k, measure := NULL, p := NULL, w := NULL, missing := NULL, scale := NULL, spec := NULL,
     partition_by := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE NULL IS NOT NULL),
+        __proxsql_right AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(NULL, tbl))),
+        __proxsql_options AS (
+            SELECT {'k': k, 'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec} AS
+            __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "id",
         unnest(batch.count0) AS "cluster",
         unnest(list_select(left_ids, batch.row1)) AS "medoid_id",
         unnest(batch.number0) AS "dist"
     FROM __proxsql_run(
-        'kmedoids', tbl, id, v, NULL, id, v, partition_by, NULL, {'k': k, 'measure': measure, 'p': p, 'w': w,
-        'missing': missing, 'scale': scale, 'spec': spec})
+        'kmedoids', NULL IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 );
 
 CREATE OR REPLACE TEMP MACRO hierarchical(
     tbl, id, v, k := NULL, height := NULL, method := NULL, measure := NULL, p := NULL, w := NULL, missing := NULL,
     scale := NULL, spec := NULL, partition_by := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE NULL IS NOT NULL),
+        __proxsql_right AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(NULL, tbl))),
+        __proxsql_options AS (
+            SELECT {'k': k, 'height': height, 'method': method, 'measure': measure, 'p': p, 'w': w,
+            'missing': missing, 'scale': scale, 'spec': spec} AS __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "id",
         unnest(batch.count0) AS "cluster"
     FROM __proxsql_run(
-        'hierarchical', tbl, id, v, NULL, id, v, partition_by, NULL, {'k': k, 'height': height, 'method': method,
-        'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec})
+        'hierarchical', NULL IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 );
 
 CREATE OR REPLACE TEMP MACRO silhouette(
     tbl, id, v, cluster, measure := NULL, p := NULL, w := NULL, missing := NULL, scale := NULL, spec := NULL,
     partition_by := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE NULL IS NOT NULL),
+        __proxsql_right AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, cluster AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(cluster)] AS __proxsql_written
+            FROM query_table(coalesce(NULL, tbl))),
+        __proxsql_options AS (
+            SELECT {'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec} AS
+            __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "id",
         unnest(batch.number0) AS "score"
     FROM __proxsql_run(
-        'silhouette', tbl, id, v, NULL, id, v, partition_by, cluster, {'measure': measure, 'p': p, 'w': w,
-        'missing': missing, 'scale': scale, 'spec': spec})
+        'silhouette', NULL IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 );
 
 CREATE OR REPLACE TEMP MACRO match_pairs(
     tbl, id, v, other, k := NULL, radius := NULL, measure := NULL, p := NULL, w := NULL, missing := NULL,
     scale := NULL, spec := NULL, partition_by := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'k': k, 'radius': radius, 'measure': measure, 'p': p, 'w': w, 'missing': missing,
+            'scale': scale, 'spec': spec} AS __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "left_id",
         unnest(list_select(right_ids, batch.row1)) AS "right_id",
         unnest(batch.number0) AS "dist",
         unnest(batch.count0) AS "rank"
     FROM __proxsql_run(
-        'match', tbl, id, v, other, id, v, partition_by, NULL, {'k': k, 'radius': radius, 'measure': measure,
-        'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec})
+        'match', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 ), (
     tbl, id, v, other, other_id, k := NULL, radius := NULL, measure := NULL, p := NULL, w := NULL, missing := NULL,
     scale := NULL, spec := NULL, partition_by := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT other_id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(other_id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'k': k, 'radius': radius, 'measure': measure, 'p': p, 'w': w, 'missing': missing,
+            'scale': scale, 'spec': spec} AS __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "left_id",
         unnest(list_select(right_ids, batch.row1)) AS "right_id",
         unnest(batch.number0) AS "dist",
         unnest(batch.count0) AS "rank"
     FROM __proxsql_run(
-        'match', tbl, id, v, other, other_id, v, partition_by, NULL, {'k': k, 'radius': radius, 'measure': measure,
-        'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec})
+        'match', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 ), (
     tbl, id, v, other, other_on, k := NULL, radius := NULL, measure := NULL, p := NULL, w := NULL, missing := NULL,
     scale := NULL, spec := NULL, partition_by := NULL, __proxsql_unused := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT id AS __proxsql_id, other_on AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(other_on), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'k': k, 'radius': radius, 'measure': measure, 'p': p, 'w': w, 'missing': missing,
+            'scale': scale, 'spec': spec} AS __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "left_id",
         unnest(list_select(right_ids, batch.row1)) AS "right_id",
         unnest(batch.number0) AS "dist",
         unnest(batch.count0) AS "rank"
     FROM __proxsql_run(
-        'match', tbl, id, v, other, id, other_on, partition_by, NULL, {'k': k, 'radius': radius, 'measure': measure,
-        'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec})
+        'match', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 ), (
     tbl, id, v, other, other_id, other_on, k := NULL, radius := NULL, measure := NULL, p := NULL, w := NULL,
     missing := NULL, scale := NULL, spec := NULL, partition_by := NULL, __proxsql_unused := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT other_id AS __proxsql_id, other_on AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(other_id), alias(other_on), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'k': k, 'radius': radius, 'measure': measure, 'p': p, 'w': w, 'missing': missing,
+            'scale': scale, 'spec': spec} AS __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "left_id",
         unnest(list_select(right_ids, batch.row1)) AS "right_id",
         unnest(batch.number0) AS "dist",
         unnest(batch.count0) AS "rank"
     FROM __proxsql_run(
-        'match', tbl, id, v, other, other_id, other_on, partition_by, NULL, {'k': k, 'radius': radius,
-        'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec})
+        'match', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 );
 
 CREATE OR REPLACE TEMP MACRO check_metric(
     tbl, id, v, sample := NULL, seed := NULL, measure := NULL, p := NULL, w := NULL, missing := NULL, scale := NULL,
     spec := NULL, partition_by := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE NULL IS NOT NULL),
+        __proxsql_right AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(NULL, tbl))),
+        __proxsql_options AS (
+            SELECT {'sample': sample, 'seed': seed, 'measure': measure, 'p': p, 'w': w, 'missing': missing,
+            'scale': scale, 'spec': spec} AS __proxsql_given)
     SELECT
         unnest(batch.text0) AS "axiom",
         unnest(batch.count0) AS "checked",
@@ -214,14 +413,25 @@ CREATE OR REPLACE TEMP MACRO check_metric(
         unnest(list_select(left_ids, batch.row2)) AS "c_id",
         unnest(batch.number0) AS "excess"
     FROM __proxsql_run(
-        'check_metric', tbl, id, v, NULL, id, v, partition_by, NULL, {'sample': sample, 'seed': seed,
-        'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec})
+        'check_metric', NULL IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 );
 
 CREATE OR REPLACE TEMP MACRO explain_dist(
     tbl, id, v, pairs, other := NULL, measure := NULL, p := NULL, w := NULL, missing := NULL, scale := NULL,
     spec := NULL, partition_by := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec,
+            'pairs': (SELECT list((left_id, right_id)) FROM query_table(pairs))} AS __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "left_id",
         unnest(list_select(right_ids, batch.row1)) AS "right_id",
@@ -231,12 +441,23 @@ CREATE OR REPLACE TEMP MACRO explain_dist(
         unnest(batch.number0) AS "term",
         unnest(batch.number1) AS "share"
     FROM __proxsql_run(
-        'explain', tbl, id, v, other, id, v, partition_by, NULL, {'measure': measure, 'p': p, 'w': w,
-        'missing': missing, 'scale': scale, 'spec': spec, 'pairs': (FROM __proxsql_pairs(pairs))})
+        'explain', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 ), (
     tbl, id, v, pairs, other, other_id, measure := NULL, p := NULL, w := NULL, missing := NULL, scale := NULL,
     spec := NULL, partition_by := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT other_id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(other_id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec,
+            'pairs': (SELECT list((left_id, right_id)) FROM query_table(pairs))} AS __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "left_id",
         unnest(list_select(right_ids, batch.row1)) AS "right_id",
@@ -246,12 +467,23 @@ CREATE OR REPLACE TEMP MACRO explain_dist(
         unnest(batch.number0) AS "term",
         unnest(batch.number1) AS "share"
     FROM __proxsql_run(
-        'explain', tbl, id, v, other, other_id, v, partition_by, NULL, {'measure': measure, 'p': p, 'w': w,
-        'missing': missing, 'scale': scale, 'spec': spec, 'pairs': (FROM __proxsql_pairs(pairs))})
+        'explain', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 ), (
     tbl, id, v, pairs, other, other_on, measure := NULL, p := NULL, w := NULL, missing := NULL, scale := NULL,
     spec := NULL, partition_by := NULL, __proxsql_unused := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT id AS __proxsql_id, other_on AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(other_on), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec,
+            'pairs': (SELECT list((left_id, right_id)) FROM query_table(pairs))} AS __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "left_id",
         unnest(list_select(right_ids, batch.row1)) AS "right_id",
@@ -261,12 +493,23 @@ CREATE OR REPLACE TEMP MACRO explain_dist(
         unnest(batch.number0) AS "term",
         unnest(batch.number1) AS "share"
     FROM __proxsql_run(
-        'explain', tbl, id, v, other, id, other_on, partition_by, NULL, {'measure': measure, 'p': p, 'w': w,
-        'missing': missing, 'scale': scale, 'spec': spec, 'pairs': (FROM __proxsql_pairs(pairs))})
+        'explain', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 ), (
     tbl, id, v, pairs, other, other_id, other_on, measure := NULL, p := NULL, w := NULL, missing := NULL,
     scale := NULL, spec := NULL, partition_by := NULL, __proxsql_unused := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT other_id AS __proxsql_id, other_on AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(other_id), alias(other_on), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec,
+            'pairs': (SELECT list((left_id, right_id)) FROM query_table(pairs))} AS __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "left_id",
         unnest(list_select(right_ids, batch.row1)) AS "right_id",
@@ -276,6 +519,5 @@ CREATE OR REPLACE TEMP MACRO explain_dist(
         unnest(batch.number0) AS "term",
         unnest(batch.number1) AS "share"
     FROM __proxsql_run(
-        'explain', tbl, id, v, other, other_id, other_on, partition_by, NULL, {'measure': measure, 'p': p, 'w': w,
-        'missing': missing, 'scale': scale, 'spec': spec, 'pairs': (FROM __proxsql_pairs(pairs))})
+        'explain', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 );

@@ -4,140 +4,289 @@ CREATE OR REPLACE TEMP MACRO pairwise(
     tbl, id, v, other := NULL, measure := NULL, p := NULL, w := NULL, missing := NULL, scale := NULL, spec := NULL,
     partition_by := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec} AS
+            __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "left_id",
         unnest(list_select(right_ids, batch.row1)) AS "right_id",
         unnest(batch.number0) AS "dist"
     FROM __proxsql_run(
-        'pairwise', tbl, id, v, other, id, v, partition_by, NULL, {'measure': measure, 'p': p, 'w': w,
-        'missing': missing, 'scale': scale, 'spec': spec})
+        'pairwise', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 ), (
     tbl, id, v, other, other_id, measure := NULL, p := NULL, w := NULL, missing := NULL, scale := NULL,
     spec := NULL, partition_by := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT other_id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(other_id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec} AS
+            __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "left_id",
         unnest(list_select(right_ids, batch.row1)) AS "right_id",
         unnest(batch.number0) AS "dist"
     FROM __proxsql_run(
-        'pairwise', tbl, id, v, other, other_id, v, partition_by, NULL, {'measure': measure, 'p': p, 'w': w,
-        'missing': missing, 'scale': scale, 'spec': spec})
+        'pairwise', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 ), (
     tbl, id, v, other, other_on, measure := NULL, p := NULL, w := NULL, missing := NULL, scale := NULL,
     spec := NULL, partition_by := NULL, __proxsql_unused := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT id AS __proxsql_id, other_on AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(other_on), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec} AS
+            __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "left_id",
         unnest(list_select(right_ids, batch.row1)) AS "right_id",
         unnest(batch.number0) AS "dist"
     FROM __proxsql_run(
-        'pairwise', tbl, id, v, other, id, other_on, partition_by, NULL, {'measure': measure, 'p': p, 'w': w,
-        'missing': missing, 'scale': scale, 'spec': spec})
+        'pairwise', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 ), (
     tbl, id, v, other, other_id, other_on, measure := NULL, p := NULL, w := NULL, missing := NULL, scale := NULL,
     spec := NULL, partition_by := NULL, __proxsql_unused := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT other_id AS __proxsql_id, other_on AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(other_id), alias(other_on), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec} AS
+            __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "left_id",
         unnest(list_select(right_ids, batch.row1)) AS "right_id",
         unnest(batch.number0) AS "dist"
     FROM __proxsql_run(
-        'pairwise', tbl, id, v, other, other_id, other_on, partition_by, NULL, {'measure': measure, 'p': p, 'w': w,
-        'missing': missing, 'scale': scale, 'spec': spec})
+        'pairwise', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 );
 
 CREATE OR REPLACE TEMP MACRO knn_join(
     tbl, id, v, k, radius := NULL, other := NULL, measure := NULL, p := NULL, w := NULL, missing := NULL,
     scale := NULL, spec := NULL, partition_by := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'k': k, 'radius': radius, 'measure': measure, 'p': p, 'w': w, 'missing': missing,
+            'scale': scale, 'spec': spec} AS __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "left_id",
         unnest(list_select(right_ids, batch.row1)) AS "right_id",
         unnest(batch.number0) AS "dist",
         unnest(batch.count0) AS "rank"
     FROM __proxsql_run(
-        'knn_join', tbl, id, v, other, id, v, partition_by, NULL, {'k': k, 'radius': radius, 'measure': measure,
-        'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec})
+        'knn_join', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 ), (
     tbl, id, v, k, other, other_id, radius := NULL, measure := NULL, p := NULL, w := NULL, missing := NULL,
     scale := NULL, spec := NULL, partition_by := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT other_id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(other_id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'k': k, 'radius': radius, 'measure': measure, 'p': p, 'w': w, 'missing': missing,
+            'scale': scale, 'spec': spec} AS __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "left_id",
         unnest(list_select(right_ids, batch.row1)) AS "right_id",
         unnest(batch.number0) AS "dist",
         unnest(batch.count0) AS "rank"
     FROM __proxsql_run(
-        'knn_join', tbl, id, v, other, other_id, v, partition_by, NULL, {'k': k, 'radius': radius,
-        'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec})
+        'knn_join', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 ), (
     tbl, id, v, k, other, other_on, radius := NULL, measure := NULL, p := NULL, w := NULL, missing := NULL,
     scale := NULL, spec := NULL, partition_by := NULL, __proxsql_unused := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT id AS __proxsql_id, other_on AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(other_on), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'k': k, 'radius': radius, 'measure': measure, 'p': p, 'w': w, 'missing': missing,
+            'scale': scale, 'spec': spec} AS __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "left_id",
         unnest(list_select(right_ids, batch.row1)) AS "right_id",
         unnest(batch.number0) AS "dist",
         unnest(batch.count0) AS "rank"
     FROM __proxsql_run(
-        'knn_join', tbl, id, v, other, id, other_on, partition_by, NULL, {'k': k, 'radius': radius,
-        'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec})
+        'knn_join', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 ), (
     tbl, id, v, k, other, other_id, other_on, radius := NULL, measure := NULL, p := NULL, w := NULL,
     missing := NULL, scale := NULL, spec := NULL, partition_by := NULL, __proxsql_unused := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT other_id AS __proxsql_id, other_on AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(other_id), alias(other_on), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'k': k, 'radius': radius, 'measure': measure, 'p': p, 'w': w, 'missing': missing,
+            'scale': scale, 'spec': spec} AS __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "left_id",
         unnest(list_select(right_ids, batch.row1)) AS "right_id",
         unnest(batch.number0) AS "dist",
         unnest(batch.count0) AS "rank"
     FROM __proxsql_run(
-        'knn_join', tbl, id, v, other, other_id, other_on, partition_by, NULL, {'k': k, 'radius': radius,
-        'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec})
+        'knn_join', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 );
 
 CREATE OR REPLACE TEMP MACRO radius_join(
     tbl, id, v, radius, other := NULL, measure := NULL, p := NULL, w := NULL, missing := NULL, scale := NULL,
     spec := NULL, partition_by := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'radius': radius, 'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale,
+            'spec': spec} AS __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "left_id",
         unnest(list_select(right_ids, batch.row1)) AS "right_id",
         unnest(batch.number0) AS "dist"
     FROM __proxsql_run(
-        'radius_join', tbl, id, v, other, id, v, partition_by, NULL, {'radius': radius, 'measure': measure, 'p': p,
-        'w': w, 'missing': missing, 'scale': scale, 'spec': spec})
+        'radius_join', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 ), (
     tbl, id, v, radius, other, other_id, measure := NULL, p := NULL, w := NULL, missing := NULL, scale := NULL,
     spec := NULL, partition_by := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT other_id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(other_id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'radius': radius, 'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale,
+            'spec': spec} AS __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "left_id",
         unnest(list_select(right_ids, batch.row1)) AS "right_id",
         unnest(batch.number0) AS "dist"
     FROM __proxsql_run(
-        'radius_join', tbl, id, v, other, other_id, v, partition_by, NULL, {'radius': radius, 'measure': measure,
-        'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec})
+        'radius_join', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 ), (
     tbl, id, v, radius, other, other_on, measure := NULL, p := NULL, w := NULL, missing := NULL, scale := NULL,
     spec := NULL, partition_by := NULL, __proxsql_unused := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT id AS __proxsql_id, other_on AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(other_on), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'radius': radius, 'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale,
+            'spec': spec} AS __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "left_id",
         unnest(list_select(right_ids, batch.row1)) AS "right_id",
         unnest(batch.number0) AS "dist"
     FROM __proxsql_run(
-        'radius_join', tbl, id, v, other, id, other_on, partition_by, NULL, {'radius': radius, 'measure': measure,
-        'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec})
+        'radius_join', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 ), (
     tbl, id, v, radius, other, other_id, other_on, measure := NULL, p := NULL, w := NULL, missing := NULL,
     scale := NULL, spec := NULL, partition_by := NULL, __proxsql_unused := NULL
 ) AS TABLE (
+    WITH
+        __proxsql_left AS (
+            SELECT id AS __proxsql_id, v AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(id), alias(v), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE other IS NOT NULL),
+        __proxsql_right AS (
+            SELECT other_id AS __proxsql_id, other_on AS __proxsql_v, partition_by AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(other_id), alias(other_on), alias(partition_by), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(other, tbl))),
+        __proxsql_options AS (
+            SELECT {'radius': radius, 'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale,
+            'spec': spec} AS __proxsql_given)
     SELECT
         unnest(list_select(left_ids, batch.row0)) AS "left_id",
         unnest(list_select(right_ids, batch.row1)) AS "right_id",
         unnest(batch.number0) AS "dist"
     FROM __proxsql_run(
-        'radius_join', tbl, id, v, other, other_id, other_on, partition_by, NULL, {'radius': radius,
-        'measure': measure, 'p': p, 'w': w, 'missing': missing, 'scale': scale, 'spec': spec})
+        'radius_join', other IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')
 );
+
+CREATE OR REPLACE TEMP MACRO gower_fit(tbl, v, spec := NULL) AS TABLE
+    WITH
+        __proxsql_left AS (
+            SELECT row_number() OVER () AS __proxsql_id, v AS __proxsql_v, NULL AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(row_number() OVER ()), alias(v), alias(NULL), alias(NULL)] AS __proxsql_written
+            FROM query_table(tbl) WHERE NULL IS NOT NULL),
+        __proxsql_right AS (
+            SELECT row_number() OVER () AS __proxsql_id, v AS __proxsql_v, NULL AS __proxsql_key, NULL AS __proxsql_label,
+                [alias(row_number() OVER ()), alias(v), alias(NULL), alias(NULL)] AS __proxsql_written
+            FROM query_table(coalesce(NULL, tbl))),
+        __proxsql_options AS (
+            SELECT {'measure': 'gower', 'spec': spec} AS __proxsql_given)
+    SELECT
+        unnest(batch.text0) AS "model"
+    FROM __proxsql_run(
+        'gower_fit', NULL IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options');

@@ -63,7 +63,8 @@ def _lof(problem: Problem, k: int) -> Iterator[Batch]:
 
         sparsity = mean(np.maximum(found.dist, _reach(problem, found, k)[found.right]))
         with np.errstate(invalid="ignore"):
-            yield np.arange(len(problem.left)), mean(sparsity[found.left] / sparsity[found.right])
+            scores = mean(sparsity[found.left] / sparsity[found.right])
+        yield np.arange(len(problem.left)), scores
 
 
 KNN_OUTLIERS = Operation(

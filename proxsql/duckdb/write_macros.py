@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from proxsql.duckdb.macros import folder, slots_of
-from proxsql.operations import ANALYSES, JOINS
+from proxsql.operations import ANALYSES, GOWER_FIT, JOINS
 from proxsql.tables.operation import REQUIRED, Operation, Taken
 
 _LISTS = {Taken.LEFT_ID: "left_ids", Taken.RIGHT_ID: "right_ids", Taken.LABEL: "labels"}
@@ -26,6 +26,36 @@ def _column(name: str, kind: Taken | pa.DataType, slot: str) -> str:
     return f'unnest({values}) AS "{name}"'
 
 
+def _input(name: str, source: str, *expressions: str) -> str:
+    """`alias` shows how the user wrote each column, which tells a quoted name from a column of text."""
+    roles = dict(zip(("id", "v", "key", "label"), expressions, strict=True))
+    columns = ", ".join(f"{expression} AS __proxsql_{role}" for role, expression in roles.items())
+    written = ", ".join(f"alias({expression})" for expression in roles.values())
+    return f"""        __proxsql_{name} AS (
+            SELECT {columns},
+                [{written}] AS __proxsql_written
+            FROM {source}),"""
+
+
+def _body(operation: Operation, options: list[str], left: tuple[str, ...], right: tuple[str, ...]) -> str:
+    """`left` and `right` are each side's id, rows and partition key."""
+    other = "NULL" if operation.other == "never" else "other"
+    columns = zip(operation.columns.items(), slots_of(operation), strict=True)
+    selected = ",\n        ".join(_column(*column, slot) for column, slot in columns)
+    given = _wrapped(f"SELECT {{{', '.join(options)}}} AS __proxsql_given)", 12)
+    left_input = _input("left", f"query_table(tbl) WHERE {other} IS NOT NULL", *left, "NULL")
+    right_input = _input("right", f"query_table(coalesce({other}, tbl))", *right, operation.label or "NULL")
+    return f"""    WITH
+{left_input}
+{right_input}
+        __proxsql_options AS (
+{given}
+    SELECT
+        {selected}
+    FROM __proxsql_run(
+        '{operation.name}', {other} IS NOT NULL, '__proxsql_left', '__proxsql_right', '__proxsql_options')"""
+
+
 def _overload(operation: Operation, other_names: tuple[str, ...]) -> str:
     """DuckDB cannot default one parameter to another, so each choice of `other_id` and `other_on` is an overload."""
     arguments = operation.arguments
@@ -39,16 +69,16 @@ def _overload(operation: Operation, other_names: tuple[str, ...]) -> str:
     parameters = ", ".join(["tbl", "id", "v", *map(str, required), *(f"{name} := NULL" for name in optional)])
 
     options = [f"'{name}': {name}" for name in (*arguments, *_OPTIONS)]
-    options += ["'pairs': (FROM __proxsql_pairs(pairs))"] * operation.takes_pairs
-    other = "NULL" if operation.other == "never" else "other"
-    other_id, other_on = (name if name in other_names else own for name, own in (("other_id", "id"), ("other_on", "v")))
-    roles = f"tbl, id, v, {other}, {other_id}, {other_on}, partition_by, {operation.label or 'NULL'}"
-    columns = [
-        _column(*column, slot) for column, slot in zip(operation.columns.items(), slots_of(operation), strict=True)
-    ]
-    selected = ",\n".join(" " * 8 + column for column in columns)
-    call = f"'{operation.name}', {roles}, {{{', '.join(options)}}}"
-    return f"(\n{_wrapped(parameters, 4)}\n) AS TABLE (\n    SELECT\n{selected}\n    FROM __proxsql_run(\n{_wrapped(call, 8)})\n)"
+    options += ["'pairs': (SELECT list((left_id, right_id)) FROM query_table(pairs))"] * operation.takes_pairs
+    right = (name if name in other_names else own for name, own in (("other_id", "id"), ("other_on", "v")))
+    body = _body(operation, options, ("id", "v", "partition_by"), (*right, "partition_by"))
+    return f"(\n{_wrapped(parameters, 4)}\n) AS TABLE (\n{body}\n)"
+
+
+def _gower_fit() -> str:
+    rows = ("row_number() OVER ()", "v", "NULL")
+    body = _body(GOWER_FIT, ["'measure': 'gower'", "'spec': spec"], rows, rows)
+    return f"\nCREATE OR REPLACE TEMP MACRO gower_fit(tbl, v, spec := NULL) AS TABLE\n{body};\n"
 
 
 def _script(operations: Iterable[Operation]) -> str:
@@ -61,7 +91,7 @@ def _script(operations: Iterable[Operation]) -> str:
 
 
 def scripts() -> dict[str, str]:
-    return {"tables.sql": _script(JOINS), "analysis.sql": _script(ANALYSES)}
+    return {"tables.sql": _script(JOINS) + _gower_fit(), "analysis.sql": _script(ANALYSES)}
 
 
 if __name__ == "__main__":
