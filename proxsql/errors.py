@@ -41,3 +41,15 @@ def whole_number(name: str, value: Any, least: int = 1) -> int:
         if not isinstance(value, bool | str) and int(value) == value and value >= least:
             return int(value)
     raise ProxsqlError(f"{name} is {value!r}; it must be a whole number of {least} or more")
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around the imports of an optional part."""
+    try:
+        yield
+    except ImportError as error:
+        command = f'pip install ".[{extra}]"'
+        raise ImportError(
+            f"proxsql's {extra} extra is not installed ({error}); in a clone of proxsql, run {command}"
+        ) from error

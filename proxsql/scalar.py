@@ -66,11 +66,13 @@ def evaluate(function: Function, arguments: Mapping[str, Column], threads: int =
     with blame(function.name):
         if len(lengths) > 1:
             raise ProxsqlError(f"the columns have different numbers of rows: {sorted(lengths)}")
-        out = np.empty(max(lengths, default=1))
+        # Arrow's allocator reuses memory, where NumPy's would fault in new pages for each call.
+        out = np.frombuffer(pa.allocate_buffer(8 * max(lengths, default=1)), np.float64)
         pieces = _pieces(arguments, len(out), threads)
-        Work(threads).run([partial(_compare, function, piece, out[rows]) for piece, rows in pieces])
+        undefined = Work(threads).run([partial(_compare, function, piece, out[rows]) for piece, rows in pieces])
         function.measure.check()
-    return _nan_as_null(out)
+    validity = pa.py_buffer(np.packbits(out == out, bitorder="little")) if any(undefined) else None
+    return pa.Array.from_buffers(pa.float64(), len(out), [validity, pa.py_buffer(out)])
 
 
 def _pieces(arguments: Mapping[str, Column], count: int, threads: int) -> list[tuple[Mapping[str, Column], slice]]:
@@ -87,7 +89,8 @@ def _pieces(arguments: Mapping[str, Column], count: int, threads: int) -> list[t
     return [({**arguments, **{role: column[part] for role, column in columns.items()}}, part) for part in rows]
 
 
-def _compare(function: Function, arguments: Mapping[str, Column], out: np.ndarray) -> None:
+def _compare(function: Function, arguments: Mapping[str, Column], out: np.ndarray) -> bool:
+    """Write the values, with NaN for NULL; False if there is certainly none."""
     measure = function.measure
     arrays = {
         role: whole(column) if measure.family == "mixed" else vectors(column) for role, column in arguments.items()
@@ -103,10 +106,5 @@ def _compare(function: Function, arguments: Mapping[str, Column], out: np.ndarra
     elif is_encoded:
         compare_encoded(function, arrays, out)
     else:
-        compare_dense(function, arrays, out)
-
-
-def _nan_as_null(values: np.ndarray) -> pa.Array:
-    known = values == values
-    validity = None if known.all() else pa.py_buffer(np.packbits(known, bitorder="little"))
-    return pa.Array.from_buffers(pa.float64(), len(values), [validity, pa.py_buffer(values)])
+        return compare_dense(function, arrays, out)
+    return True

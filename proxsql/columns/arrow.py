@@ -11,6 +11,10 @@ from proxsql.errors import ProxsqlError
 Column = pa.Array | pa.ChunkedArray
 BIT = pa.opaque(pa.binary(), "bit", "DuckDB")  # plain binary is a BLOB
 _LISTS = (pa.MapType, pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
+_PLAIN_LISTS = (pa.LargeListType, pa.FixedSizeListType)
+_PLAIN = {
+    kind.id for kind in (pa.bool_(), pa.int32(), pa.int64(), pa.float32(), pa.float64(), pa.string())
+}  # a short cut
 
 
 def is_list(kind: pa.DataType) -> bool:
@@ -47,6 +51,8 @@ def whole(column: Column) -> pa.Array:
             column = column.cast(_with_long_offsets(column.type))
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     kind = column.type
+    if kind.id in _PLAIN or (isinstance(kind, _PLAIN_LISTS) and kind.value_type.id in _PLAIN):
+        return column
     if isinstance(kind, pa.BaseExtensionType) and not is_bit(kind):
         if getattr(kind, "type_name", None) in ("hugeint", "uhugeint"):
             return column.storage.view(pa.decimal128(38, 0))

@@ -75,7 +75,7 @@ class Survey(NamedTuple):
 
 def survey(matrices: Sequence[np.ndarray], measure: Measure, work: Work, *, domain: bool = True) -> Survey:
     """Check that every value is finite and in the measure's `domain`, and note what the strategies need to know."""
-    rule = rule_for(measure, weighted=False)
+    rule = rule_for(measure, weighted=False).copy()
     if not domain:
         rule.update(low=-LARGEST)
     gaps, findings = [np.zeros(len(rows), np.int64) for rows in matrices], [(np.nan, 1.0, 1.0)]

@@ -75,8 +75,8 @@ def _check_options(arguments: Mapping[str, pa.Array], measure: Measure) -> None:
             raise ProxsqlError(f"the {name} must be a list of numbers, got {example(array)}")
 
 
-def compare_dense(function: Function, arguments: Mapping[str, pa.Array], out: np.ndarray) -> None:
-    """Write the function's value for each row, NaN for NULL. An argument with one row is compared with every row."""
+def compare_dense(function: Function, arguments: Mapping[str, pa.Array], out: np.ndarray) -> bool:
+    """Write the function's value for each row, and say if any is NaN. A one-row argument is a constant."""
     measure = function.measure
     arguments = dict(arguments)
     arguments["a"], arguments["b"] = readable([arguments["a"], arguments["b"]], measure)
@@ -95,7 +95,7 @@ def compare_dense(function: Function, arguments: Mapping[str, pa.Array], out: np
         call.update(**{role: column.record for role, column in columns.items()})
         fault = compare_rows(call, out)
         if fault == Fault.NONE:
-            return
+            return bool(call.value["undefined"])
         if fault == Fault.INEXACT:
             arguments["a"], arguments["b"] = as_coded_vectors([arguments["a"], arguments["b"]])
         elif fault == Fault.MODE:

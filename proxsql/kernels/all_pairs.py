@@ -9,10 +9,9 @@ import numpy as np
 from proxsql.kernels.groups import Groups, Slots
 from proxsql.kernels.jit import helper, inline, loop
 from proxsql.kernels.limits import require_memory
-from proxsql.kernels.memory import Record, address_of, layout, lowest_bit, view
+from proxsql.kernels.memory import Record, address_of, aligned, layout, lowest_bit, view
 from proxsql.kernels.panels import (
     CHUNK,
-    aligned,
     bench_size,
     no_limits,
     pack_panels,

@@ -6,8 +6,8 @@ import numpy as np
 
 from proxsql.kernels.collect import confirm, item, stopped, visit
 from proxsql.kernels.jit import helper, loop
-from proxsql.kernels.memory import address_of, view
-from proxsql.kernels.panels import CHUNK, aligned, bench_size, pack_panels, pack_strip, run_length, set_up_bench
+from proxsql.kernels.memory import address_of, aligned, view
+from proxsql.kernels.panels import CHUNK, bench_size, pack_panels, pack_strip, run_length, set_up_bench
 from proxsql.kernels.simd.tiles import STRIP
 from proxsql.kernels.space import SCORER, from_counts
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from enum import IntEnum
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -180,6 +181,7 @@ def _load_bits(address: int, start: int, length: int, out: int) -> int:
     return len(values)
 
 
+@cache
 def element_fields(element: str, scale: int = 0) -> dict[str, Any]:
     """The fields of a column that follow from its element type; `scale` is a decimal's."""
 

@@ -1,6 +1,7 @@
 """The careful path: one pair with missing values, or with sums that leave float64's range."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,9 @@ RULE = layout(
 )
 
 
+@cache
 def rule_for(measure: Measure, *, weighted: bool, similarity: bool = False) -> Record:
-    """What compiled code needs to know about a measure."""
+    """What compiled code needs to know about a measure. It is shared, so copy it before changing it."""
     maths, domain = measure.maths, measure.domain
     signature = types.float64(*[types.int64] * 7, types.float64, types.int64)
     return Record(

@@ -70,6 +70,11 @@ def loop(function: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
+def compiled_address(key: tuple[Hashable, ...]) -> int:
+    """The address that `entry_point` gave for a key, or 0."""
+    return _loaded[key].address if key in _loaded else 0
+
+
 def entry_point(
     key: tuple[Hashable, ...], signature: Any, define: Callable[[], Callable[..., Any]], *, stored: bool = True
 ) -> int:

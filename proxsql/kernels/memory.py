@@ -9,6 +9,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
+from proxsql.kernels.jit import inline
+
 _I64 = ir.IntType(64)
 
 
@@ -28,17 +30,23 @@ class Record:
         self.update(**fields)
 
     def update(self, **fields: Any) -> None:
+        self._alive |= fields
+        value = self.value
         for name, content in fields.items():
-            if content is None:
-                continue
-            self._alive[name] = content
-            if isinstance(content, Record):
-                self.value[name] = content.value
+            if isinstance(content, int | float):
+                value[name] = content
+            elif isinstance(content, Record):
+                value[name] = content.value
             elif isinstance(content, np.ndarray):
                 assert content.flags.c_contiguous, name
-                self.value[name] = content.ctypes.data
-            else:
-                self.value[name] = getattr(content, "address", content)
+                value[name] = content.ctypes.data
+            elif content is not None:
+                value[name] = getattr(content, "address", content)
+
+    def copy(self) -> "Record":
+        twin = Record(self.array.dtype).keeping(self)
+        twin.array.view(np.int64)[:] = self.array.view(np.int64)
+        return twin
 
     def keeping(self, owner: Any) -> "Record":
         self._alive["owner"] = owner
@@ -83,6 +91,12 @@ def scratch(typing_context: Any, words: Any) -> Any:
         return builder.ptrtoint(cgutils.alloca_once(builder, _I64, size=words.literal_value), _I64)
 
     return types.int64(words), emit
+
+
+@inline
+def aligned(address: int) -> int:
+    """The next address at the start of a cache line."""
+    return (address + 63) & -64
 
 
 def _caller(result: Any) -> Any:

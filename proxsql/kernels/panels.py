@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from proxsql.kernels.jit import helper, inline
-from proxsql.kernels.memory import call_int, view
+from proxsql.kernels.memory import aligned, call_int, view
 from proxsql.kernels.simd.tiles import PANEL, STRIP
 
 CHUNK = 256  # columns in one call of a tile; their values stay in the first cache
@@ -28,11 +28,6 @@ def set_up_bench(memory: int) -> int:
     bench = aligned(memory)
     view(no_limits(bench), np.float64, CHUNK)[:] = -np.inf
     return bench
-
-
-@inline
-def aligned(address: int) -> int:
-    return (address + 63) & -64
 
 
 @inline

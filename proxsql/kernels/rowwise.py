@@ -6,6 +6,7 @@ settled alone, which is also where bad input is found.
 
 import ctypes
 from enum import IntEnum
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,19 +16,21 @@ from proxsql.kernels.buffers import COLUMN, INEXACT, PACKED, Layout, all_valid, 
 from proxsql.kernels.careful import FLOOR, RULE, first_violation, rule_for
 from proxsql.kernels.counts import COUNT_PATTERN, count_bytes
 from proxsql.kernels.jit import entry_point, helper, inline
-from proxsql.kernels.memory import Record, address_of, call_float, call_int, layout, scratch, view
-from proxsql.kernels.simd.pairs import BATCH, Variant, batch_kernel
+from proxsql.kernels.memory import Record, address_of, aligned, call_float, call_int, layout, scratch, view
+from proxsql.kernels.simd.pairs import GROUP, Variant, batch_kernel
 from proxsql.measures.model import LARGEST, Fold, Function
 
 ROLES = ("a", "b", "p", "w", "c", "missing")
 CALL = layout(
-    "batch settle loads_all packed skips square fault_row",
+    "batch settle loads_all packed skips square undefined",
     "found expected",
     rule=RULE,
     **dict.fromkeys(ROLES, COLUMN),
 )
 _RULE, _A, _B, _P, _W, _C = (CALL.fields[name][1] for name in ("rule", "a", "b", "p", "w", "c"))  # type: ignore[index]
 DEFAULT_P = 2.0
+_BATCH = 256
+_TABLE_WORDS = 9 * _BATCH + 8
 _POOL = 2048  # float64 values of one argument that are widened at a time, so that they stay in the first cache
 _SKIP, _NULL = (int.from_bytes(word, "little") for word in (b"skip", b"null"))
 
@@ -49,7 +52,12 @@ class Fault(IntEnum):
 
 def call_for(function: Function, elements: dict[str, str]) -> Record:
     """A call with its kernels compiled for the element type of each argument, and its columns still to be filled."""
-    measure = function.measure
+    return _blank_call(function, tuple(elements.items())).copy()
+
+
+@cache
+def _blank_call(function: Function, element_of_role: tuple[tuple[str, str], ...]) -> Record:
+    measure, elements = function.measure, dict(element_of_role)
     packed = elements.get("a") in PACKED and elements.get("b") in PACKED and "w" not in elements
     loads_all = measure.prepare is not None or not isinstance(measure.maths, Fold)
     a_single, b_single = (elements.get(role) == "float32" and not loads_all for role in "ab")
@@ -66,6 +74,7 @@ def call_for(function: Function, elements: dict[str, str]) -> Record:
     )
 
 
+@cache
 def compare_rows_address() -> int:
     """`(call, count, out) -> Fault`; NaN in `out` stands for NULL."""
     return entry_point(("rows",), types.int64(*[types.int64] * 3), lambda: _compare_rows)
@@ -178,11 +187,32 @@ def _settle_within(call: Any, address: int, row: int, result: np.ndarray, a: int
 @helper
 def _point(column: Any, first: int, addresses: np.ndarray, lengths: np.ndarray) -> None:
     """Find float rows where they lie. A row that has to be settled alone gets length −1."""
-    for i in range(len(addresses)):
-        start, length = span(column, first + i)
-        if column.item_valid != 0 and not all_valid(column.item_valid, start, start + length):
-            length = -1
-        addresses[i], lengths[i] = column.data + start * column.item_bytes, length
+    count, data, item_bytes = len(addresses), column.data, column.item_bytes
+    row = column.valid_offset + first * column.step
+    complete = column.valid == 0 or all_valid(column.valid, row, row + (count if column.step else 1))
+    # The two commonest layouts get loops that vectorise.
+    if complete and column.step and column.layout == Layout.ENTRIES:
+        entries = view(column.rows + 16 * first, np.int64, 2 * count)
+        for i in range(count):
+            addresses[i], lengths[i] = entries[2 * i], entries[2 * i + 1]
+    elif complete and (column.layout == Layout.FIXED or not column.step):
+        start, length = span(column, first)
+        step = column.step * length
+        for i in range(count):
+            addresses[i], lengths[i] = start + i * step, length
+    else:
+        for i in range(count):
+            addresses[i], lengths[i] = span(column, first + i)
+    if column.item_valid != 0:
+        low, high = addresses[0], 0
+        for i in range(count):
+            low, high = min(low, addresses[i]), max(high, addresses[i] + lengths[i])
+        if high - low > 4 * count * max(lengths[0], 64) or not all_valid(column.item_valid, low, high):
+            for i in range(count):
+                if not all_valid(column.item_valid, addresses[i], addresses[i] + lengths[i]):
+                    lengths[i] = -1
+    for i in range(count):
+        addresses[i] = data + addresses[i] * item_bytes
 
 
 @helper
@@ -222,8 +252,8 @@ def _count(call: Any, first: int, table: np.ndarray, count: int, pool: int) -> N
         plain = a_size == b_size and a_size > 0 and padding == b_padding
         if plain:
             count_bytes(a, b, a_size, padding, pool + 32 * i)
-        table[i], table[BATCH + i], table[2 * BATCH + i] = pattern, pattern + 32, pool + 32 * i
-        table[4 * BATCH + i] = table[5 * BATCH + i] = 4 if plain else -1
+        table[i], table[_BATCH + i], table[2 * _BATCH + i] = pattern, pattern + 32, pool + 32 * i
+        table[4 * _BATCH + i] = table[5 * _BATCH + i] = 4 if plain else -1
 
 
 @helper
@@ -245,17 +275,18 @@ def _prepare(call: Any, table: np.ndarray, count: int) -> None:
     for side in range(2):
         done = 0
         for i in range(count):
-            row, length = table[side * BATCH + i], table[4 * BATCH + i]
+            row, length = table[side * _BATCH + i], table[4 * _BATCH + i]
             if length > 0 and row != done:
-                call_int(call.rule.prepare, row, length, table[2 * BATCH + i] if weighted else 0)
+                call_int(call.rule.prepare, row, length, table[2 * _BATCH + i] if weighted else 0)
                 done = row
 
 
 @helper
-def _compare_batch(call: Any, address: int, first: int, count: int, pool: int, room: int, out: np.ndarray) -> None:
+def _compare_batch(call: Any, address: int, first: int, count: int, pool: int, room: int, out: np.ndarray) -> bool:
+    """Write the answers of ordinary rows and NaN for the rest; True if there may be any of those."""
     # Addresses of a, b, w and c, then their lengths, a batch of each; then the answers.
-    memory = scratch(1152)
-    table, answers = view(memory, np.int64, 8 * BATCH), view(memory + 64 * BATCH, np.float64, BATCH)
+    memory = aligned(scratch(_TABLE_WORDS))
+    table, answers = view(memory, np.int64, 8 * _BATCH), view(memory + 64 * _BATCH, np.float64, _BATCH)
     weighted, has_c = call.w.layout != Layout.ABSENT, call.c.layout != Layout.ABSENT
     if call.packed:
         _count(call, first, table, count, pool)
@@ -263,22 +294,22 @@ def _compare_batch(call: Any, address: int, first: int, count: int, pool: int, r
         column = view(address + offset, COLUMN, 1)[0]
         if call.packed or (slot >= 2 and column.layout == Layout.ABSENT):
             continue
-        addresses = view(memory + 8 * slot * BATCH, np.int64, count)
-        lengths = view(memory + 8 * (slot + 4) * BATCH, np.int64, count)
+        addresses = view(memory + 8 * slot * _BATCH, np.int64, count)
+        lengths = view(memory + 8 * (slot + 4) * _BATCH, np.int64, count)
         if slot >= 2 or _is_copied(call, column):
             _widen(call, address, offset, first, addresses, lengths, pool + 8 * slot * room)
         else:
             _point(column, first, addresses, lengths)
 
-    n = view(memory + 32 * BATCH, np.int64, count)
+    n = view(memory + 32 * _BATCH, np.int64, count)
     for i in range(count):
-        n[i] = n[i] if (n[i] == table[5 * BATCH + i]) & (n[i] > 0) else 0
+        n[i] = n[i] if (n[i] == table[5 * _BATCH + i]) & (n[i] > 0) else 0
     p = _exponent(call, address, first)
     if weighted or has_c or call.rule.width or call.p.layout != Layout.ABSENT or call.missing.layout != Layout.ABSENT:
         for i in range(count):
             if (
-                (weighted and table[6 * BATCH + i] != n[i])
-                or (has_c and table[7 * BATCH + i] != (n[i] * n[i] if call.square else n[i]))
+                (weighted and table[6 * _BATCH + i] != n[i])
+                or (has_c and table[7 * _BATCH + i] != (n[i] * n[i] if call.square else n[i]))
                 or (call.rule.width and n[i] != call.rule.width)
                 or (not p > 0 or (call.p.step and _exponent(call, address, first + i) != p))
                 or _skips(call, first + i) < 0
@@ -288,16 +319,20 @@ def _compare_batch(call: Any, address: int, first: int, count: int, pool: int, r
         _prepare(call, table, count)
 
     similarity = call.rule.similarity
-    if call.batch:
-        a, b, w, c = memory, memory + 8 * BATCH, memory + 16 * BATCH, memory + 24 * BATCH
-        call_int(call.batch, count, a, b, address_of(n), w, c, p, FLOOR, similarity, address_of(answers))
-    else:
+    if not call.batch:
         for i in range(count):
-            if n[i]:
-                a, b, c = table[i], table[BATCH + i], table[3 * BATCH + i]
-                answers[i] = call_float(call.rule.pair, a, b, n[i], 0, c, p, FLOOR, similarity)
-    for i in range(count):
-        out[i] = answers[i] if n[i] else np.nan
+            a, b, c = table[i], table[_BATCH + i], table[3 * _BATCH + i]
+            out[i] = call_float(call.rule.pair, a, b, n[i], 0, c, p, FLOOR, similarity) if n[i] else np.nan
+        return True
+    padded = (count + GROUP - 1) // GROUP * GROUP
+    for i in range(count, padded):
+        table[4 * _BATCH + i] = 0
+    a, b, w, c = memory, memory + 8 * _BATCH, memory + 16 * _BATCH, memory + 24 * _BATCH
+    target = address_of(out) if padded == count else address_of(answers)
+    unsettled = call_int(call.batch, padded, a, b, address_of(n), w, c, p, FLOOR, similarity, target)
+    for i in range(0 if padded == count else count):
+        out[i] = answers[i]
+    return unsettled != 0
 
 
 def _compare_rows(address: int, count: int, out: int) -> int:
@@ -306,19 +341,17 @@ def _compare_rows(address: int, count: int, out: int) -> int:
     for column in (call.a, call.b):
         if _is_copied(call, column):
             longest = max(longest, _longest(column, count))
-    at_once = min(max(_POOL // longest, 1), BATCH)
+    at_once = min(max(_POOL // longest, 1), _BATCH)
+    at_once -= at_once % GROUP if at_once > GROUP else 0
     pool = np.empty(4 * at_once * longest)
     for first in range(0, count, at_once):
         answers = view(out + 8 * first, np.float64, min(at_once, count - first))
-        _compare_batch(call, address, first, len(answers), address_of(pool), at_once * longest, answers)
-        unsettled = False
-        for answer in answers:
-            unsettled |= answer != answer
+        unsettled = _compare_batch(call, address, first, len(answers), address_of(pool), at_once * longest, answers)
         for i in range(len(answers) if unsettled else 0):
             if answers[i] != answers[i]:
                 fault = call_int(call.settle, address, first + i, out + 8 * (first + i))
                 if fault != Fault.NONE:
-                    call.fault_row = first + i
                     return fault
+                call.undefined += answers[i] != answers[i]
     pool[0] = 0.0  # keeps the memory alive until here
     return Fault.NONE.value

@@ -1,11 +1,13 @@
 """Polars columns as Arrow, without a copy."""
 
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
 
 
+@lru_cache
 def _exportable(dtype: Any) -> Any:
     """Arrow has no 128-bit integers, but its decimals hold 38 digits."""
     if dtype in (pl.Int128, pl.UInt128):

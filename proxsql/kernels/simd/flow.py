@@ -9,9 +9,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from proxsql.kernels.jit import entry_point
+from proxsql.kernels.jit import compiled_address, entry_point
 from proxsql.kernels.simd import elementary  # noqa: F401  (adds its operations to Lanes)
 from proxsql.kernels.simd.lanes import F32, F64, I32, I64, Lanes, type_suffix
+
+_PREFETCH_BYTES = 2048
 
 
 class Integer:
@@ -38,8 +40,15 @@ class Integer:
     def __lt__(self, other: "Index") -> ir.Value:
         return self.builder.icmp_signed("<", self.value, _raw(other))
 
-    def __gt__(self, other: "Index") -> ir.Value:
-        return self.builder.icmp_signed(">", self.value, _raw(other))
+    def equals(self, other: "Index") -> ir.Value:
+        return self.builder.icmp_signed("==", self.value, _raw(other))
+
+    def steps_by(self, index: "Index", count: int, step: "Index") -> ir.Value:
+        """Whether `count` integers from this address on each exceed the one before by `step`."""
+        values = self.load(index, count, I64)
+        gaps = self.builder.sub(values.pick([*range(1, count), 1]).value, values.pick([*range(count - 1), 0]).value)
+        unequal = self.builder.icmp_signed("!=", gaps, values.wrap(_raw(step)).spread(count).value)
+        return self.builder.not_(values.wrap(unequal).any())
 
     def at_most(self, other: "Index") -> "Integer":
         return Integer(self.builder, self.builder.select(self < other, self.value, _raw(other)))
@@ -70,6 +79,15 @@ class Integer:
             function = cgutils.get_or_insert_function(self.builder.module, prototype, name)
             lanes = Lanes(self.builder, self.builder.call(function, arguments))
         return lanes.convert("fpext", F64) if element == F32 else lanes
+
+    def prefetch(self, index: "Index", count: int, element: ir.Type) -> None:
+        """Ask for the memory a little way past some elements; a stream of rows then runs nearer the memory's speed."""
+        size = 4 if element == F32 else 8
+        for line in range(0, count * size, 64):
+            ahead = (self + _PREFETCH_BYTES + line)._pointer(index, element, 1)
+            prototype = ir.FunctionType(ir.VoidType(), [ahead.type, I32, I32, I32])
+            function = cgutils.get_or_insert_function(self.builder.module, prototype, "llvm.prefetch.p0")
+            self.builder.call(function, [self.builder.bitcast(ahead, function.args[0].type), I32(0), I32(3), I32(1)])
 
     def load_integer(self, index: "Index") -> "Integer":
         return Integer(self.builder, self.load(index, 1, I64).lane())
@@ -112,8 +130,8 @@ class Flow:
         return Lanes(self.builder, ir.Constant(ir.VectorType(element, count), [element(number)] * count))
 
     def stack(self, words: int) -> Integer:
-        """The address of zeroed scratch memory."""
-        slot = cgutils.alloca_once(self.builder, ir.ArrayType(I64, words), zfill=True)
+        """The address of scratch memory."""
+        slot = cgutils.alloca_once(self.builder, I64, size=words)
         return Integer(self.builder, self.builder.ptrtoint(slot, I64))
 
     @contextmanager
@@ -140,6 +158,8 @@ def traced(key: tuple[Hashable, ...], trace: Callable[..., Lanes | Integer], *, 
 
     Parameters annotated `Lanes` are doubles and the rest are 64-bit integers; so is the result.
     """
+    if address := compiled_address(key):
+        return address
     annotations = trace.__annotations__
 
     def c_type(name: str) -> Any:

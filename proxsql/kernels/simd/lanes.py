@@ -51,9 +51,11 @@ class Lanes(np.lib.mixins.NDArrayOperatorsMixin):
         element = element or self.value.type.element
         return self.wrap(ir.Constant(ir.VectorType(element, len(self)), [element(number)] * len(self)))
 
-    def pick(self, positions: list[int]) -> "Lanes":
+    def pick(self, positions: list[int], following: "Lanes | None" = None) -> "Lanes":
+        """Lanes by position, counting on into `following`."""
         order = ir.Constant(ir.VectorType(I32, len(positions)), [I32(position) for position in positions])
-        return self.wrap(self.builder.shuffle_vector(self.value, self.value, order))
+        second = self if following is None else following
+        return self.wrap(self.builder.shuffle_vector(self.value, second.value, order))
 
     def spread(self, count: int) -> "Lanes":
         return self if len(self) == count else self.pick([0] * count)
@@ -81,10 +83,10 @@ class Lanes(np.lib.mixins.NDArrayOperatorsMixin):
     def any(self) -> ir.Value:
         return self.builder.icmp_unsigned("!=", self.bits(), I64(0))
 
-    def reduce(self, combine: Operation) -> "Lanes":
-        """Combine the lanes by halves."""
+    def reduce(self, combine: Operation, keep: int) -> "Lanes":
+        """Combine the lanes by halves until `keep` are left."""
         rest = self
-        while len(rest) > 1:
+        while len(rest) > keep:
             half = len(rest) // 2
             rest = combine(rest.pick([*range(half)]), rest.pick([*range(half, 2 * half)]))
         return rest

@@ -2,21 +2,24 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 
 from proxsql.kernels.jit import allocating, entry_point
 from proxsql.kernels.memory import view
 from proxsql.kernels.simd.flow import Flow, Integer, Variable, traced
 from proxsql.kernels.simd.fold import Folder, for_each_case, outside
-from proxsql.kernels.simd.lanes import F32, F64, I1, Lanes, where
+from proxsql.kernels.simd.lanes import F32, F64, I1, I64, Lanes, where
 from proxsql.measures.model import Domain, Fold, Loop, Measure
 
-_LANES = 16  # with the sequential sum below `_NARROW`, this fixes the order of additions on every machine
-_NARROW = 8
-BATCH = 128
+# These fix the order of additions on every machine: one by one below `_WIDE`, else by `_LANES` and then by `GROUP`.
+_WIDE = 9
+_LANES = 16
+GROUP = 8  # also the number of pairs that a batch finishes at once
 
 
 class Variant(NamedTuple):
@@ -26,54 +29,81 @@ class Variant(NamedTuple):
     skipping: bool = False
 
 
-def _sums(
-    folder: Folder, domain: Domain, variant: Variant, a: Integer, b: Integer, n: Integer, w: Integer, c: Integer
-) -> list[Lanes]:
-    """The running values of a whole pair, then its total weight; the first is NaN if a value needs a closer look."""
-    flow = folder.flow
-    result = [*folder.start(1), Variable(n.as_float())]
+@dataclass(frozen=True)
+class _Sums:
+    """Emits a pair's sums: the fold's running values, the total weight, and a count of values that need a closer look."""
 
-    def run(lanes: int, walk: Callable[[Callable[..., None]], None]) -> None:
-        running = folder.start(lanes)
-        weight = Variable(flow.constant(0.0, lanes))
-        suspect = Variable(flow.constant(0, lanes, I1))
+    folder: Folder
+    domain: Domain
+    variant: Variant
 
-        def add(index: Integer, mask: Lanes | None = None) -> None:
-            x = a.load(index, lanes, F32 if variant.a_single else F64, mask)
-            y = b.load(index, lanes, F32 if variant.b_single else F64, mask)
-            weights = w.load(index, lanes, F64, mask) if variant.weighted else None
-            folder.add(running, x, y, weights, c.load(index, lanes, F64, mask) if folder.needs_c else None, mask)
-            if weights is not None:
-                weight.set(weight.get() + weights)
-            if domain != Domain():
-                suspect.set(suspect.get() | outside(domain, x) | outside(domain, y))
-            if folder.fold.hides_nan and not variant.skipping:
-                suspect.set(suspect.get() | ~(abs(x - y) < math.inf))
+    @property
+    def _checks(self) -> bool:
+        return self.domain != Domain() or (self.folder.fold.hides_nan and not self.variant.skipping)
 
-        walk(add)
-        for position, variable in enumerate(running):
-            result[position].set(variable.get().reduce(folder.combine(position)))
-        result[0].set(where(Lanes(flow.builder, suspect.get().any()), math.nan, result[0].get()))
-        if variant.weighted:
-            result[-1].set(weight.get().reduce(np.add))
+    def start(self, lanes: int) -> list[Variable]:
+        extras = self.variant.weighted + self._checks
+        return self.folder.start(lanes) + [Variable(self.folder.flow.constant(0.0, lanes)) for _ in range(extras)]
 
-    def one_by_one(add: Callable[..., None]) -> None:
-        with flow.range(0, n) as index:
-            add(index)
+    def element(self, side: int) -> ir.Type:
+        return F32 if self.variant[side] else F64
 
-    def by_lanes(add: Callable[..., None]) -> None:
-        whole = n & -_LANES
-        with flow.range(0, whole, _LANES) as index:
-            add(index)
-        with flow.builder.if_then(whole < n):
-            add(whole, (n - whole).first_lanes(_LANES))
+    def add(
+        self, sums: list[Variable], x: Lanes, y: Lanes, w: Lanes | None, c: Lanes | None, mask: Lanes | None
+    ) -> None:
+        folded = len(sums) - self.variant.weighted - self._checks
+        self.folder.add(sums[:folded], x, y, w, c, mask)
+        if w is not None:
+            sums[folded].set(sums[folded].get() + w)
+        if self._checks:
+            hidden = self.domain == Domain()
+            suspect = ~(abs(x - y) < math.inf) if hidden else outside(self.domain, x) | outside(self.domain, y)
+            if self.folder.fold.hides_nan and not hidden and not self.variant.skipping:
+                suspect = suspect | x.unordered(y)
+            sums[-1].set(where(suspect, 1.0, sums[-1].get()))
 
-    with flow.builder.if_else(n < _NARROW) as (narrow, wide):
-        with narrow:
-            run(1, one_by_one)
-        with wide:
-            run(_LANES, by_lanes)
-    return [variable.get() for variable in result]
+    def along(self, a: Integer, b: Integer, n: Integer, w: Integer, c: Integer, keep: int) -> list[Lanes]:
+        """Sum along one pair of rows, and combine each sum's lanes down to `keep`."""
+        flow, result = self.folder.flow, self.start(keep)
+
+        def add(sums: list[Variable], index: Integer, mask: Lanes | None = None) -> None:
+            lanes = len(sums[0].get())
+            x, y = a.load(index, lanes, self.element(0), mask), b.load(index, lanes, self.element(1), mask)
+            weights = w.load(index, lanes, F64, mask) if self.variant.weighted else None
+            self.add(sums, x, y, weights, c.load(index, lanes, F64, mask) if self.folder.needs_c else None, mask)
+
+        def narrow_down(sums: list[Variable], into: list[Variable]) -> None:
+            for position, (total, variable) in enumerate(zip(sums, into, strict=True)):
+                variable.set(total.get().reduce(self.folder.combine(position), len(variable.get())))
+
+        with flow.builder.if_else(n < _WIDE) as (narrow, wide):
+            with narrow:
+                sums = self.start(1)
+                with flow.range(0, n) as index:
+                    add(sums, index)
+                for variable, total in zip(result, sums, strict=True):
+                    variable.set(total.get().pick([0] + [1] * (keep - 1), flow.constant(0.0)))
+            with wide:
+                sums, whole = self.start(GROUP), n & -_LANES
+                with flow.builder.if_then(flow.builder.not_(n < _LANES)):
+                    doubled = self.start(_LANES)
+                    with flow.range(0, whole, _LANES) as index:
+                        for side, row in enumerate((a, b) if keep > 1 else ()):  # a batch's rows follow one another
+                            row.prefetch(index, _LANES, self.element(side))
+                        add(doubled, index)
+                    narrow_down(doubled, sums)
+                with flow.range(whole, n & -GROUP, GROUP) as index:
+                    add(sums, index)
+                with flow.builder.if_then((n & -GROUP) < n):
+                    add(sums, n & -GROUP, (n & GROUP - 1).first_lanes(GROUP))
+                narrow_down(sums, result)
+        return [variable.get() for variable in result]
+
+    def finish(self, measure: Measure, sums: list[Lanes], n: Lanes, floor: Lanes, similarity: Integer) -> Lanes:
+        suspects = sums.pop() if self._checks else None
+        total = sums.pop() if self.variant.weighted else n
+        result = self.folder.finish(measure, sums, total, floor, similarity)
+        return result if suspects is None else where(suspects > 0, math.nan, result)
 
 
 def pair_kernel(measure: Measure, variant: Variant) -> int:
@@ -96,9 +126,8 @@ def pair_kernel(measure: Measure, variant: Variant) -> int:
         result = Variable(p)
 
         def emit(fold: Fold) -> None:
-            folder = Folder(flow, fold, p, variant.skipping)
-            *values, total = _sums(folder, measure.domain, variant, a, b, n, w, c)
-            result.set(folder.finish(measure, values, total, floor, similarity))
+            sums = _Sums(Folder(flow, fold, p, variant.skipping), measure.domain, variant)
+            result.set(sums.finish(measure, sums.along(a, b, n, w, c, 1), n.as_float(), floor, similarity))
 
         for_each_case(flow, maths, p, emit)
         return result.get()
@@ -106,10 +135,51 @@ def pair_kernel(measure: Measure, variant: Variant) -> int:
     return traced(("pair", measure, variant), trace, stored=measure.built_in)
 
 
-def batch_kernel(measure: Measure, variant: Variant) -> int:
-    """`pair_kernel` for up to `BATCH` pairs with the same options, finishing several pairs at once.
+def _combine_across(rows: list[Lanes], combine: Callable[..., Lanes]) -> Lanes:
+    """Each row's lanes combined by halves, as `Lanes.reduce` does, with the rows sharing each instruction."""
+    half = GROUP // 2
+    while len(rows) > 1:
+        low = [lane for lane in range(2 * GROUP) if lane % (2 * half) < half]
+        pairs = zip(rows[::2], rows[1::2], strict=True)
+        rows = [combine(x.pick(low, y), x.pick([lane + half for lane in low], y)) for x, y in pairs]
+        half //= 2
+    return rows[0]
 
-    `a`, `b` and `n` are arrays with an entry a pair, and `out` has room for `BATCH` answers.
+
+def _across_narrow_rows(
+    sums: _Sums, tables: list[Integer], n: Integer, first: Integer, done: Callable[..., None]
+) -> None:
+    """If a group's rows are narrow, and on each side adjacent or one and the same, give each pair a lane."""
+    flow, width = sums.folder.flow, n.load_integer(first)
+    starts = [table.load_integer(first) for table in tables]
+    regular, repeated = n.steps_by(first, GROUP, 0), [table.steps_by(first, GROUP, 0) for table in tables]
+    for side, table in enumerate(tables):
+        adjacent = table.steps_by(first, GROUP, width * (4 if sums.variant[side] else 8))
+        regular = flow.builder.and_(regular, flow.builder.or_(adjacent, repeated[side]))
+    with flow.builder.if_then(flow.builder.and_(regular, width < _WIDE)):
+        for size in range(1, _WIDE):
+            with flow.builder.if_then(width.equals(size)):
+                columns = [[Variable(flow.constant(0.0, GROUP)) for _ in range(size)] for _ in tables]
+                for side, start in enumerate(starts):
+                    with flow.builder.if_else(repeated[side]) as (one_row, many_rows):
+                        with one_row:
+                            for position, column in enumerate(columns[side]):
+                                column.set(start.load(position, 1, sums.element(side)))
+                        with many_rows:
+                            block = start.load(0, size * GROUP, sums.element(side))
+                            for position, column in enumerate(columns[side]):
+                                column.set(block.pick([*range(position, size * GROUP, size)]))
+                running = sums.start(GROUP)
+                for x, y in zip(*columns, strict=True):
+                    sums.add(running, x.get(), y.get(), None, None, None)
+                done([variable.get() for variable in running])
+
+
+def batch_kernel(measure: Measure, variant: Variant) -> int:
+    """`pair_kernel` for many pairs with the same options; returns whether any answer is NaN.
+
+    `a`, `b`, `n`, `w` and `c` are arrays with an entry a pair, and `count` is a multiple of `GROUP`. A pair with n = 0
+    gives NaN.
     """
     maths = measure.maths
     assert isinstance(maths, Fold)
@@ -127,20 +197,37 @@ def batch_kernel(measure: Measure, variant: Variant) -> int:
         similarity: Integer,
         out: Integer,
     ) -> Integer:
+        any_nan = Variable(flow.constant(0, GROUP, I1))
+
         def emit(fold: Fold) -> None:
-            folder = Folder(flow, fold, p, variant.skipping)
-            columns = [flow.stack(BATCH) for _ in range(len(folder.start(1)) + 1)]
-            with flow.range(0, count) as row:
-                rows = (a.load_integer(row), b.load_integer(row), n.load_integer(row), w.load_integer(row))
-                values = _sums(folder, measure.domain, variant, *rows, c.load_integer(row))
-                for column, value in zip(columns, values, strict=True):
-                    column.store(row, value)
-            with flow.range(0, count, _NARROW) as row:
-                *values, total = (column.load(row, _NARROW) for column in columns)
-                out.store(row, folder.finish(measure, values, total, floor, similarity))
+            sums = _Sums(Folder(flow, fold, p, variant.skipping), measure.domain, variant)
+            totals = sums.start(GROUP)
+            by_row = [flow.stack(GROUP**2) for _ in totals]
+            with flow.range(0, count, GROUP) as first:
+                with flow.block() as leave_if:
+
+                    def done(values: list[Lanes]) -> None:
+                        for total, value in zip(totals, values, strict=True):
+                            total.set(value)
+                        leave_if(I1(1))
+
+                    if not (variant.weighted or sums.folder.needs_c or maths.cases) and measure.built_in:
+                        _across_narrow_rows(sums, [a, b], n, first, done)
+                    with flow.range(0, GROUP) as row:
+                        values = sums.along(*(each.load_integer(first + row) for each in (a, b, n, w, c)), GROUP)
+                        for memory, value in zip(by_row, values, strict=True):
+                            memory.store(row * GROUP, value)
+                    for position, (total, memory) in enumerate(zip(totals, by_row, strict=True)):
+                        rows = [memory.load(row * GROUP, GROUP) for row in range(GROUP)]
+                        total.set(_combine_across(rows, sums.folder.combine(position)))
+                lengths = n.load(first, GROUP, I64).convert("sitofp", F64)
+                answers = sums.finish(measure, [total.get() for total in totals], lengths, floor, similarity)
+                answers = where(lengths > 0, answers, math.nan)
+                out.store(first, answers)
+                any_nan.set(any_nan.get() | answers.unordered(answers))
 
         for_each_case(flow, maths, p, emit)
-        return count
+        return Integer(flow.builder, any_nan.get().bits())
 
     return traced(("batch", measure, variant), trace, stored=measure.built_in)
 

@@ -1,0 +1,1 @@
+"""proxsql beside its fastest peers. Run `python -m benchmarks --help`."""

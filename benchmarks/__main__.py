@@ -1,0 +1,60 @@
+"""Print proxsql's speed as a multiple of its fastest peer's."""
+
+import argparse
+import dataclasses
+import importlib
+import json
+import re
+import warnings
+from pathlib import Path
+
+from benchmarks import report
+from benchmarks.harness import Row, measure
+
+SUITES = {
+    "duckdb": "scalar.in_duckdb",
+    "polars": "scalar.in_polars",
+    "start": "scalar.start_up",
+    "condensed": "tables.condensed",
+    "square": "tables.square",
+    "neighbours": "tables.neighbours",
+    "trees": "tables.few_columns",
+    "gower": "mixed.gower",
+    "bits": "sparse.fingerprints",
+    "sparse": "sparse.sets_and_documents",
+    "analysis": "analysis.analysis",
+    "sweep-scalar": "sweep.scalar_functions",
+    "sweep-tables": "sweep.table_functions",
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="suite", help=f"any of {', '.join(SUITES)}; by default all")
+    parser.add_argument("--only", default="", help="a regular expression that a case's group and detail must match")
+    parser.add_argument("--results", type=Path, help="a JSON file that keeps each suite's latest rows")
+    parser.add_argument("--docs", action="store_true", help="rewrite the table and chart in docs/")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - set(SUITES):
+        parser.error(f"unknown suite {unknown.pop()}")
+    warnings.simplefilter("ignore")
+
+    results = json.loads(arguments.results.read_text()) if arguments.results and arguments.results.exists() else {}
+    for suite in arguments.suites or SUITES:
+        module, function = SUITES[suite].split(".")
+        results[suite] = []
+        for case in getattr(importlib.import_module(f"benchmarks.{module}"), function)():
+            if re.search(arguments.only, f"{case.group}: {case.detail}"):
+                row = measure(case)
+                results[suite].append(dataclasses.asdict(row))
+                print(report.line(row), flush=True)
+        if arguments.results:
+            arguments.results.write_text(json.dumps(results))
+    rows = [Row(**row) for suite in SUITES for row in results.get(suite, [])]
+    if below := sorted((row for row in rows if row.ratio < row.target), key=lambda row: row.ratio / row.target):
+        print("\nBelow target, worst first:", *map(report.line, below), sep="\n")
+    if arguments.docs:
+        report.write_docs(rows)
+
+
+main()

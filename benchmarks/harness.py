@@ -1,0 +1,70 @@
+"""Timing one piece of work in proxsql and in each peer, in one process and with the same threads."""
+
+import gc
+import math
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+BUDGET_SECONDS = 0.6
+
+
+@dataclass
+class Sampled:
+    """A slow peer, run on a share of the work."""
+
+    run: Callable[[], object]
+    share: float
+
+
+class Seconds(float):
+    """What a peer returns when it times itself."""
+
+
+@dataclass
+class Case:
+    group: str
+    detail: str
+    ours: Callable[[], object]
+    peers: dict[str, Callable[[], object] | Sampled]
+    target: float = 1.0
+
+
+@dataclass
+class Row:
+    group: str
+    detail: str
+    seconds: float
+    peer: str
+    peer_seconds: float
+    target: float
+
+    @property
+    def ratio(self) -> float:
+        return self.peer_seconds / self.seconds
+
+
+def _once(run) -> float:
+    if isinstance(run, Sampled):
+        return _once(run.run) / run.share
+    started = time.perf_counter()
+    result = run()
+    return result if isinstance(result, Seconds) else time.perf_counter() - started
+
+
+def measure(case: Case) -> Row:
+    """The best time of each, taking turns so that a busy moment does not fall on one side."""
+    runs = {"proxsql": case.ours} | case.peers
+    case.ours()  # compiles
+    best, spent = dict.fromkeys(runs, math.inf), dict.fromkeys(runs, 0.0)
+    gc.collect()
+    for turn in range(7):
+        for name, run in runs.items():
+            if spent[name] < BUDGET_SECONDS or (turn < 3 and spent[name] < 4 * BUDGET_SECONDS):
+                started = time.perf_counter()
+                best[name] = min(best[name], _once(run))
+                spent[name] += time.perf_counter() - started
+    peer = min(case.peers, key=best.get)
+    return Row(case.group, case.detail, best["proxsql"], peer, best[peer], case.target)
