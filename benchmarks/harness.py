@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-BUDGET_SECONDS = 0.6
+BUDGET_SECONDS = 0.3
 
 
 @dataclass

@@ -41,9 +41,10 @@ def condensed():
         measure, options = registry.lookup(name), {"p": 3} if name == "minkowski" else {}
         binary = measure.family == "binary"
         for width in (16, 128, 512):
-            rows = data.for_measure(measure, 4000 if width < 512 else 2500, width)
+            count = (4000 if width < 512 else 2500) // (4 if name == "jensenshannon" else 1)
+            rows = data.for_measure(measure, count, width)
             slowness = width if name == "mahalanobis" else 16 if name in ("minkowski", "jensenshannon") else 1
-            some = min(int((6e8 / width / slowness) ** 0.5), len(rows))
+            some = min(int((2e8 / width / slowness) ** 0.5), len(rows))
             extra = {"VI": np.eye(width)} if name == "mahalanobis" else options
             peer = Sampled(partial(pdist, rows[:some], theirs, **extra), (some / len(rows)) ** 2)
             ours = partial(proxsql.matrix, rows, measure=name, condensed=True, threads=1, **options)

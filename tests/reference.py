@@ -117,16 +117,10 @@ def third_for(name, rows):
     return np.linalg.inv(np.atleast_2d(np.cov(rows.T))) if name == "mahalanobis" else None
 
 
-def nearest(pairs, left_ids, k, radius=math.inf, *, both_ways):
-    """knn_join's rows, by sorting all the pairs."""
-    by_left = {left: [] for left in left_ids}
-    for left, right, value in pairs:
-        if value is not None and value <= radius:
-            by_left[left].append((value, right))
-            if both_ways:
-                by_left[right].append((value, left))
+def nearest(pairs, left_ids, k):
+    """knn_join's rows, by sorting all the ordered pairs."""
     rows = []
-    for left, found in sorted(by_left.items()):
-        ranked = [(left, right, value, rank) for rank, (value, right) in enumerate(sorted(found)[:k], 1)]
-        rows += ranked or [(left, None, None, None)]
+    for wanted in left_ids:
+        found = sorted((value, right) for left, right, value in pairs if left == wanted)
+        rows += [(wanted, right, value, rank) for rank, (value, right) in enumerate(found[:k], 1)]
     return rows

@@ -202,6 +202,7 @@ def test_explain(frames):
         frames, "explain", data, on=["age", "height", "gap"], pairs=[(2, 1)], measure="manhattan", missing="skip"
     )
     assert [row[5] for row in found] == [4.5, 6, None]
+    assert run(frames, "explain", data, on="age", pairs=[(1, 2)], partition_by="height")[0][5:] == (None, None)
 
 
 def test_explain_gower(frames):

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from proxsql.columns.arrow import is_list, is_text, whole
 from proxsql.columns.labels import codes
 from proxsql.errors import ProxsqlError
+from proxsql.kernels.groups import NO_GROUP
 from proxsql.kernels.limits import require_memory
 from proxsql.kernels.reshape import prepare_rows
 from proxsql.kernels.simd.pairs import prepare_kernel
@@ -109,6 +110,8 @@ def _explain(problem: Problem) -> Iterator[Batch]:
         return
     require_memory(len(left) * space.width * 200, f"explaining {len(left):,} pairs", "choose fewer pairs")
     dist, both = np.full(len(left), np.nan), (left != NULL) & (right != NULL)
+    left_groups, right_groups = problem.groups.left[left[both]], problem.groups.right[right[both]]
+    both[both] = (left_groups == right_groups) & (left_groups != NO_GROUP)
     dist[both] = space.distances(left[both], right[both])
     with np.errstate(all="ignore"):
         parts = _terms(space, space.measure.maths, left, right)

@@ -3,6 +3,7 @@
 import itertools
 import threading
 import weakref
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -53,7 +54,7 @@ class _Session:
 
 
 _numbers = itertools.count(1)
-_sessions: dict[int, _Session] = {}
+_sessions: dict[int, _Session] = defaultdict(_Session)  # DuckDB's default connection outlives its Python objects
 _tokens: "weakref.WeakKeyDictionary[duckdb.DuckDBPyConnection, int]" = weakref.WeakKeyDictionary()
 
 
