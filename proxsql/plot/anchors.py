@@ -1,4 +1,4 @@
-"""Choosing the rows that a tree or a map is computed from. The other rows are then placed by their distances to these."""
+"""Choosing the rows that a tree or a map is computed from. The others are placed by their distances to these."""
 
 from collections.abc import Iterator
 

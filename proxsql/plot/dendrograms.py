@@ -64,7 +64,7 @@ def dendrogram(
         layers[:1] = [segments.transform_filter("!isValid(datum.color)"), of_one_color]
         layers.append(color_strip(lines, coloring))
     return alt.LayerChart(
-        _segments(tree, {int(tops[line[0]]): line for line in lines}, coloring),
+        data=_segments(tree, {int(tops[line[0]]): line for line in lines}, coloring),
         layer=layers,
         title=subject.title(f"Hierarchy of {counted(len(rows))} ({method or 'average'} linkage)"),
         width=420,

@@ -66,7 +66,7 @@ def explain(
         .encode(x=alt.value(0), y=y, text="pair:N"),
     ]
     return alt.LayerChart(
-        pl.concat(bars),
+        data=pl.concat(bars),
         layer=layers,
         title=subject.title(f"What each attribute adds to the {subject.measure} distance"),
         width=_WIDTH,

@@ -58,7 +58,7 @@ def heatmap(
         layers.append(color_strip(bands, coloring))
     side = count * min(max(420 // count, 11 if is_named else 7), 48)  # whole pixels leave no seams between cells
     return alt.LayerChart(
-        cells,
+        data=cells,
         layer=layers,
         title=subject.title(f"Distances between {counted(len(rows))} ({subject.measure})"),
         width=side,

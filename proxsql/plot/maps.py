@@ -69,12 +69,18 @@ def map(
         sides = _sides_for_names(subject, table["label"].to_list(), (points - low) * pixels_per_unit)
         layers += [
             alt.Chart(table.filter(sides == side))
-            .mark_text(align=align, dx=side * _NAME_GAP, fontSize=10, limit=_NAME_WIDTH, color="#333333")
+            .mark_text(
+                align="left" if side > 0 else "right",
+                dx=side * _NAME_GAP,
+                fontSize=10,
+                limit=_NAME_WIDTH,
+                color="#333333",
+            )
             .encode(x, y, text="label:N")
-            for side, align in ((1, "left"), (-1, "right"))
+            for side in (1, -1)
         ]
     return alt.LayerChart(
-        table,
+        data=table,
         layer=layers,
         title=subject.title(f"Map of {counted(len(plane.rows))} ({subject.measure})"),
         width=_WIDTH,

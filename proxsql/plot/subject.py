@@ -84,15 +84,17 @@ def read(
             raise ProxsqlError(f"label is a {type(label).__name__}; give the name of one column")
         if label is not None:
             # No chart partitions, so the label travels as a key: it is read with the rows, and kept out of `on`.
-            others = [] if keys is None else [keys] if isinstance(keys, str | int) else list(keys)
-            keys = list(dict.fromkeys([label, *others]))
+            given = [] if keys is None else [keys] if isinstance(keys, str | int) else list(keys)
+            keys = list(dict.fromkeys([label, *given]))
         call = Call(function, data, other, {**options, "partition_by": keys}, color)
         problem = call.problem().by_id()
         names = [
             table.ids if label is None or table.partition is None else table.partition.field(0)
             for table in problem.tables
         ]
-        problem = replace(problem, left=replace(problem.left, partition=None))
+        # Without `order`, an operation's row numbers are these tables' and not the input's.
+        left, *others = (replace(table, partition=None, order=None) for table in problem.tables)
+        problem = replace(problem, left=left, other=others[0] if others else None)
         try:
             yield Subject(problem, names, as_text(call.left.label) if isinstance(call.left.label, str) else None)
         finally:
