@@ -199,22 +199,17 @@ def test_a_connection_that_allows_the_stub_is_native():
 
 
 @pytest.mark.parametrize("config", [{}, {"allow_unsigned_extensions": True}])
-def test_an_open_transaction_is_kept(config):
+@pytest.mark.parametrize(("ending", "rows"), [("COMMIT", 2), ("ROLLBACK", 0)])
+def test_an_open_transaction_gets_the_functions_and_stays_open(config, ending, rows):
     con = duckdb.connect(config=config)
-    con.execute("CREATE TABLE t (v INT[]); BEGIN; INSERT INTO t VALUES ([3])")
-    proxsql.register(con)
-    assert value(con, "SELECT dot_sim(v, v) FROM t") == 9
-    con.commit()
-    assert value(con, "SELECT count(*) FROM t") == 1
-
-
-def test_a_transaction_that_cannot_see_new_functions_is_told_so():
-    con = duckdb.connect()
-    con.execute("BEGIN; CREATE TABLE t AS SELECT abs(-1) AS x")
-    with pytest.raises(proxsql.ProxsqlError, match="commit it and call register again"):
-        proxsql.register(con)
-    con.commit()
-    assert value(proxsql.register(con), "SELECT dot_sim([x], [2]) FROM t") == 2
+    con.execute("CREATE TABLE t (id INT, v INT[]); BEGIN; INSERT INTO t VALUES (1, [3]), (2, [7])")
+    proxsql.register(proxsql.register(con))
+    assert value(con, "SELECT max(dot_sim(v, v, [2])) + jaccard_dist('11'::BIT, '10'::BIT) FROM t") == 98.5
+    assert con.sql("FROM pairwise('t', id, v)").fetchall() == [(1, 2, 4)]
+    con.execute(ending)
+    assert value(con, "SELECT count(dot_sim(v, v)) FROM t") == rows
+    assert proxsql.backend(proxsql.register(con)) == ("native" if config else "arrow")
+    assert value(con, "SELECT count(*) FROM knn_join('t', id, v, k := 1)") == rows
 
 
 def test_macros_read_tables_views_ctes_files_and_frames(con, tmp_path):

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import duckdb
 import pyarrow as pa
 
-from proxsql.duckdb import jobs, macros, native
+from proxsql.duckdb import jobs, macros, native, transaction
 from proxsql.duckdb.udfs import add_function, add_measure
 from proxsql.errors import ProxsqlError, blame
 from proxsql.measures import registry
@@ -22,6 +22,7 @@ Backend = Literal["native", "arrow"]
 _AFTER_LOADING = ("allow_unsigned_extensions", "enable_external_access", "lock_configuration")
 
 _setting_up = threading.RLock()
+_forwarding: "weakref.WeakSet[Connection]" = weakref.WeakSet()
 _registered: "weakref.WeakSet[Connection]" = weakref.WeakSet()
 
 
@@ -55,7 +56,12 @@ def register(con: Connection) -> Connection:
         for measure in registry.declared():
             if not measure.built_in:
                 _add_users_measure(con, measure)
-        _check_visible(con)
+        if transaction.is_behind(con):
+            transaction.forward(con)
+            _forwarding.add(con)
+        elif con in _forwarding:
+            transaction.stop_forwarding(con)
+            _forwarding.discard(con)
         con.execute(jobs.session_macro(con) + macros.script())
         _registered.add(con)
     return con
@@ -67,7 +73,7 @@ def backend(con: Connection) -> Backend:
         found = _status(con)
         if found is None:
             raise ProxsqlError("this connection has no proxsql functions; call proxsql.register(con)")
-    return found
+    return "arrow" if con in _forwarding else found
 
 
 def add_everywhere(measure: Measure) -> None:
@@ -105,7 +111,8 @@ def _add_functions(con: Connection) -> None:
         for measure in registry.declared():
             if measure.built_in:
                 add_measure(con, measure)
-    jobs.add_functions(con)
+    for name, (function, result) in jobs.FUNCTIONS.items():
+        add_function(con, name, function, result, volatile=True)
     add_function(con, "__proxsql_backend", _constant("native" if loaded else "arrow"), "VARCHAR")
 
 
@@ -114,14 +121,3 @@ def _add_users_measure(con: Connection, measure: Measure) -> None:
     if _answer(con, f"SELECT {marker}(0)") is None:
         add_measure(con, measure)
         add_function(con, marker, _constant(""), "VARCHAR")
-
-
-def _check_visible(con: Connection) -> None:
-    """A transaction sees only the functions that existed when it first used one; naming another would abort it."""
-    first, second = (con.execute("SELECT txid_current()").fetchall() for _ in range(2))
-    listed = "SELECT count(*) FROM duckdb_functions() WHERE function_name = '__proxsql_backend'"
-    if first == second and con.execute(listed).fetchall() == [(0,)]:
-        raise ProxsqlError(
-            "the open transaction began before proxsql's functions were added, and DuckDB hides them from it; "
-            "it is unharmed, so commit it and call register again"
-        )

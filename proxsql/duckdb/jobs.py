@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from proxsql.columns.arrow import fields, whole
 from proxsql.duckdb.background import Job
 from proxsql.duckdb.macros import SLOTS, slots_of
-from proxsql.duckdb.udfs import add_function
+from proxsql.duckdb.udfs import ArrowFunction
 from proxsql.duckdb.values import as_bits, enum_in_order
 from proxsql.errors import ProxsqlError, blame
 from proxsql.measures import registry
@@ -71,9 +71,10 @@ def _first(column: pa.ChunkedArray) -> Any:
     return column[0].as_py()
 
 
-def _feed(session, query, *columns):  # type: ignore[no-untyped-def]  # DuckDB would read annotations as SQL types
+# DuckDB would read annotations on these functions as SQL types.
+def _feed(session, query, ids, v, key, label):  # type: ignore[no-untyped-def]
     number = next(_numbers)
-    _sessions[_first(session)].enter(_first(query)).chunks[number] = list(columns)
+    _sessions[_first(session)].enter(_first(query)).chunks[number] = [ids, v, key, label]
     return pa.array(np.arange(len(session)) + (number << _ROW_BITS))
 
 
@@ -165,6 +166,9 @@ def _catalogue(rows):  # type: ignore[no-untyped-def]
     return pa.array([registry.catalogue()] * len(rows))
 
 
-def add_functions(con: duckdb.DuckDBPyConnection) -> None:
-    for function, result in ((_feed, "BIGINT"), (_open, _BATCH), (_step, _BATCH), (_catalogue, _CATALOGUE)):
-        add_function(con, f"__proxsql{function.__name__}", function, result, volatile=True)  # type: ignore[arg-type]
+FUNCTIONS: dict[str, tuple[ArrowFunction, str]] = {
+    "__proxsql_feed": (_feed, "BIGINT"),
+    "__proxsql_open": (_open, _BATCH),
+    "__proxsql_step": (_step, _BATCH),
+    "__proxsql_catalogue": (_catalogue, _CATALOGUE),
+}

@@ -1,10 +1,12 @@
 """The Arrow path: the measures as Python functions, for databases that cannot load the stub."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 import duckdb
+import duckdb.sqltypes
 import pyarrow as pa
 
 from proxsql.columns.describe import accepts
@@ -13,51 +15,46 @@ from proxsql.measures import registry
 from proxsql.measures.model import Measure
 from proxsql.scalar import evaluate_positional
 
-# Python cannot declare a parameter of any type beside one of type BIT, so these name BIT's likely partners.
-_WITH_BITS = [
-    ("BIT", "BIT"),
-    *[pair for other in ("BLOB", "BOOLEAN[]", "DOUBLE[]") for pair in (("BIT", other), (other, "BIT"))],
-]
+ArrowFunction = Callable[..., pa.Array]
 
 
-def add_function(
-    con: duckdb.DuckDBPyConnection,
-    name: str,
-    function: Callable[..., pa.Array],
-    result: str,
-    parameters: Sequence[str] | None = None,
-    *,
-    volatile: bool = False,
-) -> None:
-    """Add an Arrow function, or an overload of one, to the database. The caller must keep `function` alive."""
+def create(con: duckdb.DuckDBPyConnection, name: str, function: ArrowFunction, result: str, volatile: bool) -> None:
+    """The caller must keep `function` alive: DuckDB lets go of it with `con`, while the database still calls it."""
     options: dict[str, Any] = {"type": "arrow", "null_handling": "special", "side_effects": volatile}
-    with con.cursor() as cursor:  # on `con` itself it would roll back an open transaction
-        cursor.create_function(name, function, parameters and list(parameters), result, **options)  # type: ignore
+    con.create_function(name, function, None, result, **options)  # type: ignore[call-overload]
+
+
+def add_function(con: duckdb.DuckDBPyConnection, name: str, function: ArrowFunction, result: str, *, volatile: bool = False) -> None:
+    """Add a function, or an overload of one, to the database. A cursor keeps it out of the user's transaction."""
+    with con.cursor() as cursor:
+        create(cursor, name, function, result, volatile)
+
+
+def compare(name: str, bits: Sequence[bool], columns: Sequence[pa.ChunkedArray]) -> pa.Array:
+    """`bits` says which of the first two columns are BIT."""
+    pair = [as_bits(column) if is_bit else column for column, is_bit in zip(columns, bits, strict=False)]
+    return evaluate_positional(registry.function(name), [*pair, *columns[2:]])
 
 
 @cache
-def _any_types(name: str) -> Callable[..., pa.Array]:
-    def compare(a, *rest):  # type: ignore[no-untyped-def]  # DuckDB would read annotations as SQL types
-        return evaluate_positional(registry.function(name), [a, *rest])
+def _overload(name: str, bits: tuple[bool, bool], *, options: bool) -> ArrowFunction:
+    """DuckDB reads types from the signature. It takes `*rest` as one or more arguments, and no annotation as any type."""
 
-    return compare
+    def function(*columns: pa.ChunkedArray) -> pa.Array:
+        return compare(name, bits, columns)
 
-
-@cache
-def _with_bits(name: str, a_is_bit: bool, b_is_bit: bool) -> Callable[..., pa.Array]:
-    """BIT reaches Python looking like a BLOB, so only an overload can tell them apart."""
-
-    def compare(a, *rest):  # type: ignore[no-untyped-def]
-        return _any_types(name)(as_bits(a) if a_is_bit else a, as_bits(rest[0]) if b_is_bit else rest[0], *rest[1:])
-
-    return compare
+    plain = inspect.Parameter
+    parameters = [
+        plain(side, plain.POSITIONAL_ONLY, annotation=duckdb.sqltypes.BIT if is_bit else plain.empty) for side, is_bit in zip("ab", bits, strict=True)
+    ]
+    function.__signature__ = inspect.Signature(parameters + [plain("rest", plain.VAR_POSITIONAL)] * options)  # type: ignore[attr-defined]
+    return function
 
 
 def add_measure(con: duckdb.DuckDBPyConnection, measure: Measure) -> None:
+    # BIT reaches Python looking like a BLOB, so only an overload can tell them apart.
+    sides = (False, True) if accepts(measure, "bit") else (False,)
     for function in registry.functions_of(measure):
-        add_function(con, function.name, _any_types(function.name), "DOUBLE")
-        if accepts(measure, "bit"):
-            for pair in _WITH_BITS:
-                add_function(
-                    con, function.name, _with_bits(function.name, *(each == "BIT" for each in pair)), "DOUBLE", pair
-                )
+        for bits in [(a, b) for a in sides for b in sides]:
+            for options in (False, True):
+                add_function(con, function.name, _overload(function.name, bits, options=options), "DOUBLE")
