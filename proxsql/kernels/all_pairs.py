@@ -12,6 +12,7 @@ from proxsql.kernels.limits import require_memory
 from proxsql.kernels.memory import Record, address_of, aligned, layout, lowest_bit, view
 from proxsql.kernels.panels import (
     CHUNK,
+    aim,
     bench_size,
     no_limits,
     pack_panels,
@@ -116,12 +117,15 @@ def _cells(fill: Any, i: int) -> tuple[int, int]:
 @helper
 def _fill_chunk(fill: Any, bench: int, panels: int, strip: int, rows: int, chunk: int, columns: int) -> None:
     count, doubtful = panel_count(columns), False
+    in_place = columns % PANEL == 0 and (chunk >= strip + rows or not fill.upper)  # every value has its own cell
+    for row in range(STRIP):
+        aim(bench, row, _cells(fill, strip + row)[0] + 8 * chunk if in_place and row < rows else 0)
     if fill.screen.tile:
         sizes = fill.left_sizes + 8 * strip, fill.right_sizes + 8 * chunk
         doubtful = run_tile(fill.screen, bench, panels, count, (no_limits(bench), no_limits(bench)), sizes)
     for row in range(rows):
         address, first = _cells(fill, strip + row)
-        skipped, values = min(max(first - chunk, 0), columns), tile_values(bench, row, count)
+        skipped, values = min(max(first - chunk, 0), columns), tile_values(bench, row)
         if not fill.screen.tile:
             for column in range(skipped, columns):
                 values[column] = _exact(fill, strip + row, chunk + column)
@@ -133,12 +137,12 @@ def _fill_chunk(fill: Any, bench: int, panels: int, strip: int, rows: int, chunk
                 if skipped <= column < columns:
                     values[column] = _exact(fill, strip + row, chunk + column)
         source, target = values[skipped:columns], view(address + 8 * (chunk + skipped), np.float64, columns - skipped)
-        for column in range(len(target)):
+        for column in range(0 if in_place else len(target)):
             target[column] = source[column]
     for column in range(max(strip - chunk, 0), columns if fill.mirror else 0):
         target = view(fill.out + 8 * ((chunk + column) * fill.columns + strip), np.float64, rows)
         for row in range(min(rows, chunk + column - strip)):
-            target[row] = tile_values(bench, row, count)[column]
+            target[row] = tile_values(bench, row)[column]
 
 
 @loop

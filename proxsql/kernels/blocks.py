@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from proxsql.kernels.collect import confirm, item, stopped, visit
+from proxsql.kernels.collect import UNKNOWN, confirm, item, stopped, visit
 from proxsql.kernels.jit import helper, loop
 from proxsql.kernels.memory import address_of, aligned, view
 from proxsql.kernels.panels import CHUNK, bench_size, pack_panels, pack_strip, run_length, set_up_bench
@@ -21,7 +21,7 @@ def _pair_by_pair(search: Any, block: np.ndarray) -> None:
             if stopped(search):
                 return
             for b in range(max(first, a + 1) if search.mirror else first, min(first + CHUNK, block[3])):
-                confirm(search, a, b)
+                confirm(search, a, b, UNKNOWN)
 
 
 @helper

@@ -16,6 +16,7 @@ from proxsql.kernels.simd.tiles import PANEL
 from proxsql.kernels.space import distance_of_usable
 
 NO_ROW = np.iinfo(np.int64).max
+_KEPT_SORTED = 32  # a short heap is kept in descending order, which costs fewer mispredicted branches
 ENTRY = np.dtype([("dist", np.float64), ("row", np.int64)])
 PAIR = np.dtype([("left", np.int64), ("right", np.int64), ("dist", np.float64)])
 
@@ -59,7 +60,11 @@ def _before(dist: float, row: int, entry: Any) -> bool:
 def replace_worst(heap: np.ndarray, size: int, dist: float, row: int) -> None:
     """Put an entry in place of the root of a max-heap ordered by (dist, row)."""
     hole = 0
-    while 2 * hole + 1 < size:
+    if len(heap) <= _KEPT_SORTED:
+        while hole + 1 < size and _before(dist, row, heap[hole + 1]):
+            heap[hole].dist, heap[hole].row = heap[hole + 1].dist, heap[hole + 1].row
+            hole += 1
+    while len(heap) > _KEPT_SORTED and 2 * hole + 1 < size:
         child = 2 * hole + 1
         sibling = min(child + 1, size - 1)
         child += _before(heap[child].dist, heap[child].row, heap[sibling])
@@ -72,10 +77,16 @@ def replace_worst(heap: np.ndarray, size: int, dist: float, row: int) -> None:
 
 @helper
 def sort_heap(heap: np.ndarray) -> None:
-    for size in range(len(heap) - 1, 0, -1):
-        dist, row = heap[size].dist, heap[size].row
-        heap[size].dist, heap[size].row = heap[0].dist, heap[0].row
-        replace_worst(heap, size, dist, row)
+    """Nearest first."""
+    is_sorted = len(heap) <= _KEPT_SORTED
+    for last in range(len(heap) - 1, (len(heap) - 1) // 2 if is_sorted else 0, -1):
+        first = len(heap) - 1 - last if is_sorted else 0
+        dist, row = heap[last].dist, heap[last].row
+        heap[last].dist, heap[last].row = heap[first].dist, heap[first].row
+        if is_sorted:
+            heap[first].dist, heap[first].row = dist, row
+        else:
+            replace_worst(heap, last, dist, row)
 
 
 @inline
@@ -95,16 +106,18 @@ def _keep(search: Any, slot: int, row: int, dist: float) -> bool:
     return True
 
 
+UNKNOWN = np.nan
 KEPT, TOO_FAR, NOT_A_PAIR = 0, 1, 2
 
 
 @helper
-def confirm(search: Any, a: int, b: int) -> int:
-    """Compute the true distance between two slots and keep the pair if it qualifies."""
+def confirm(search: Any, a: int, b: int, dist: float) -> int:
+    """Keep a pair of slots if its true distance qualifies. That is computed here unless the caller has it."""
     i, j = item(search.left_rows, np.int64, a), item(search.right_rows, np.int64, b)
     if search.self_join and (i == j or (i > j and not search.starts and not search.mirror)):
         return NOT_A_PAIR
-    dist = distance_of_usable(search.scorer, i, j)
+    if dist != dist:
+        dist = distance_of_usable(search.scorer, i, j)
     if not dist <= search.radius:
         return TOO_FAR if dist == dist else NOT_A_PAIR
     if search.starts:
@@ -128,7 +141,7 @@ def visit(search: Any, bench: int, panels: int, first_row: int, rows: int, first
     if not run_tile(search.screen, bench, panels, count, limits, sizes):
         return
     for row in range(rows):
-        a, hits, values = first_row + row, tile_hits(bench, row, count), tile_values(bench, row, count)
+        a, hits, values = first_row + row, tile_hits(bench, row, count), tile_values(bench, row)
         for panel in range(count):
             bits = hits[panel]
             while bits:
@@ -139,7 +152,7 @@ def visit(search: Any, bench: int, panels: int, first_row: int, rows: int, first
                     continue
                 # The limits may have tightened since the tile ran.
                 if not values[column] > max(item(limits[0], np.float64, row), item(limits[1], np.float64, column)):
-                    confirm(search, a, b)
+                    confirm(search, a, b, values[column] if search.screen.exact else UNKNOWN)
 
 
 @loop

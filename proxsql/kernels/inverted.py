@@ -9,6 +9,7 @@ from proxsql.kernels.collect import (
     KEPT,
     NO_ROW,
     TOO_FAR,
+    UNKNOWN,
     confirm,
     heap_of,
     item,
@@ -29,6 +30,8 @@ INDEX = layout(
     "kernel overlap grows prefixes slots key_starts posting_slots posting_values by_size offsets keys values",
     "largest",
 )
+_UNTOUCHED = -0.0  # no sum gives it, not even one that cancels
+_UNTOUCHED_BITS = np.iinfo(np.int64).min
 _SPARE = 4  # candidates beyond k, so that a tie rarely needs a second scan
 _SUFFIX_SHARE = 0.8  # leaving out fewer keys than allowed makes the bound on the rest much sharper
 
@@ -184,22 +187,34 @@ def _accumulate(index: Any, start: int, length: int, value: float, overlaps: np.
             overlaps[slots[i]] += min(value, values[i])
 
 
+@helper
+def _collect(slots: np.ndarray, overlaps: np.ndarray, touched: np.ndarray, totals: np.ndarray, count: int) -> int:
+    """Move the slots' overlaps to the end of a list, each once, and return its new length."""
+    bits, end = view(address_of(overlaps), np.int64, len(overlaps)), np.uint64(count)
+    for slot in slots:
+        touched[end], totals[end] = slot, overlaps[slot]
+        end += np.uint64(bits[slot] != _UNTOUCHED_BITS)
+        bits[slot] = _UNTOUCHED_BITS
+    return np.int64(end)
+
+
 @inline
 def _limit(search: Any, index: Any, a: int, size: float) -> float:
     return item(search.limits, np.float64, a) + 1e-10 * np.sqrt(size * index.largest)
 
 
 @helper
-def _scan(search: Any, index: Any, a: int, candidates: tuple[int, int, int, int], best: np.ndarray) -> None:
+def _scan(search: Any, index: Any, a: int, candidates: tuple[int, int, int, int], best: np.ndarray, exact: bool) -> None:
     """Confirm the candidates (addresses of slots, overlaps and sizes, then their count) that the bound lets through.
 
     For nearest neighbours a first pass picks the most promising into `best`, which tightens the limit at once.
+    That is not needed where the bounds are `exact`, and confirming costs nothing.
     """
     slots, overlaps, sizes, count = candidates
     size, memory = item(search.left_sizes, np.float64, a), scratch(32)
     bounds = view(memory, np.float64, PANEL)
     last = (-np.inf, -1)  # the first pass has dealt with the candidates up to this (bound, place)
-    for final in range(0 if len(best) else 1, 2):
+    for final in range(0 if len(best) and not exact else 1, 2):
         for entry in best:
             entry.dist, entry.row = np.inf, NO_ROW
         limit = _limit(search, index, a, size)
@@ -215,7 +230,7 @@ def _scan(search: Any, index: Any, a: int, candidates: tuple[int, int, int, int]
                     replace_worst(best, len(best), bound, place)
                     limit = min(limit, best[0].dist)
                 elif final and (bound, place) > last:
-                    confirm(search, a, item(slots, np.int64, place))
+                    confirm(search, a, item(slots, np.int64, place), bounds[lane] if exact else UNKNOWN)
                     limit = _limit(search, index, a, size)
         if not final:
             last = (best[0].dist, best[0].row)
@@ -223,19 +238,25 @@ def _scan(search: Any, index: Any, a: int, candidates: tuple[int, int, int, int]
             for entry in best:
                 if entry.row == NO_ROW or entry.dist > _limit(search, index, a, size):
                     return
-                confirm(search, a, item(slots, np.int64, entry.row))
+                confirm(search, a, item(slots, np.int64, entry.row), UNKNOWN)
 
 
 @helper
-def _try_disjoint(search: Any, index: Any, a: int, first: int, stop: int, seen: np.ndarray) -> None:
+def _try_disjoint(search: Any, index: Any, a: int, first: int, stop: int, touched: np.ndarray, seen: np.ndarray) -> None:
     """Offer the rows that share no key with this one, nearest first, until one is too far."""
-    size = item(search.left_sizes, np.float64, a)
+    size, memory = item(search.left_sizes, np.float64, a), scratch(96)
+    view(memory, np.float64, PANEL)[:] = 0.0
+    view(memory + 8 * PANEL, np.float64, PANEL)[:] = 0.0 if index.grows else 1.0
+    if not call_int(index.kernel, memory, memory + 8 * PANEL, size, _limit(search, index, a, size), memory + 16 * PANEL):
+        return
+    for slot in touched:
+        seen[slot] = a
     for place in range(first, stop):
         b = item(index.by_size, np.int64, place)
         if index.grows and size + item(search.right_sizes, np.float64, b) > _limit(search, index, a, size):
             return
         if seen[b] != a and not (search.mirror and b <= a):
-            verdict = confirm(search, a, b)
+            verdict = confirm(search, a, b, UNKNOWN)
             if not index.grows and (verdict == TOO_FAR or (verdict != KEPT and size == 0)):
                 return
 
@@ -244,7 +265,7 @@ def _try_disjoint(search: Any, index: Any, a: int, first: int, stop: int, seen: 
 def _search(search: Any, index: Any, blocks: np.ndarray) -> None:
     """Search blocks given as (first left slot, end, first right slot, end), whose right slots are a whole group."""
     room = index.slots + PANEL
-    overlaps, seen, every_slot = np.zeros(room), np.full(room, -1), np.arange(room)
+    overlaps, seen, every_slot = np.full(room, _UNTOUCHED), np.full(room, -1), np.arange(room)
     touched, touched_overlaps, touched_sizes = np.empty(room, np.int64), np.zeros(room), np.zeros(room)
     for block in blocks:
         for a in range(block[0], block[1]):
@@ -263,27 +284,26 @@ def _search(search: Any, index: Any, blocks: np.ndarray) -> None:
                 _accumulate(index, starts[i], lengths[i], values[i], overlaps)
                 postings += lengths[i]
             best = np.empty(len(heap_of(search, a)) + _SPARE if search.starts else 0, ENTRY)
+            exact = index.overlap == _COUNT and suffix == 0
 
             if suffix == 0 and postings * 4 > stop - first:  # most rows are touched: scan them all where they lie
                 slots, sizes = address_of(every_slot) + 8 * first, search.right_sizes + 8 * first
-                _scan(search, index, a, (slots, address_of(overlaps) + 8 * first, sizes, stop - first), best)
-                overlaps[first:stop] = 0.0
+                _scan(search, index, a, (slots, address_of(overlaps) + 8 * first, sizes, stop - first), best, exact)
+                overlaps[first:stop] = _UNTOUCHED
                 continue
             count = 0
             for i in range(len(values)):
-                for slot in view(index.posting_slots + 4 * starts[i], np.uint32, lengths[i]):
-                    touched[count] = slot
-                    count += seen[slot] != a
-                    seen[slot] = a
+                slots_of_key = view(index.posting_slots + 4 * starts[i], np.uint32, lengths[i])
+                count = _collect(slots_of_key, overlaps, touched, touched_overlaps, count)
             for place in range(count):
-                overlap, other = overlaps[touched[place]], item(search.right_sizes, np.float64, touched[place])
+                other = touched_sizes[place] = item(search.right_sizes, np.float64, touched[place])
                 if suffix:  # the most that the keys left out can add
+                    overlap = touched_overlaps[place]
                     most = np.sqrt(suffix * other) if index.overlap == _PRODUCT else min(suffix, other - overlap)
-                    overlap += most * (1 if index.overlap == _COUNT else 1 + 1e-9)
-                touched_overlaps[place], touched_sizes[place], overlaps[touched[place]] = overlap, other, 0.0
+                    touched_overlaps[place] += most * (1 if index.overlap == _COUNT else 1 + 1e-9)
             candidates = address_of(touched), address_of(touched_overlaps), address_of(touched_sizes), count
-            _scan(search, index, a, candidates, best)
+            _scan(search, index, a, candidates, best, exact)
             if suffix == 0:
-                _try_disjoint(search, index, a, block[2] if index.grows else first, stop, seen)
+                _try_disjoint(search, index, a, block[2] if index.grows else first, stop, touched[:count], seen)
     every_slot[0] = touched[0] = 0  # keeps the memory alive until here
     touched_overlaps[0] = touched_sizes[0] = overlaps[0] = 0.0

@@ -11,10 +11,12 @@ from proxsql.kernels.simd.tiles import PANEL, STRIP
 CHUNK = 256  # columns in one call of a tile; their values stay in the first cache
 _RUN_BYTES = 1 << 18  # packed columns that every strip passes over stay in the second
 
-# A tile's buffers in one block of float64: values, hits, and limits that no value is under. The strip comes last.
+# A tile's buffers in one block of float64: values, hits, limits that no value is under, where each row's values
+# go, and the strip.
 _HITS = STRIP * CHUNK
 _NO_LIMITS = _HITS + STRIP * CHUNK // PANEL
-_STRIP = _NO_LIMITS + CHUNK
+_TARGETS = _NO_LIMITS + CHUNK
+_STRIP = _TARGETS + STRIP
 
 
 @inline
@@ -27,6 +29,8 @@ def set_up_bench(memory: int) -> int:
     """The aligned address of a block of `bench_size` words."""
     bench = aligned(memory)
     view(no_limits(bench), np.float64, CHUNK)[:] = -np.inf
+    for row in range(STRIP):
+        aim(bench, row, 0)
     return bench
 
 
@@ -36,8 +40,14 @@ def no_limits(bench: int) -> int:
 
 
 @inline
-def tile_values(bench: int, row: int, panels: int) -> np.ndarray:
-    return view(bench + 8 * row * panels * PANEL, np.float64, panels * PANEL)
+def aim(bench: int, row: int, address: int) -> None:
+    """Send a row's values to an address, or with 0 to the bench."""
+    view(bench + 8 * _TARGETS, np.int64, STRIP)[row] = address or bench + 8 * row * CHUNK
+
+
+@inline
+def tile_values(bench: int, row: int) -> np.ndarray:
+    return view(view(bench + 8 * _TARGETS, np.int64, STRIP)[row], np.float64, CHUNK)
 
 
 @inline
@@ -97,5 +107,5 @@ def pack_panels(screen: Any, rows: np.ndarray, panels: int) -> None:
 def run_tile(screen: Any, bench: int, panels: int, count: int, limits: tuple[int, int], sizes: tuple[int, int]) -> bool:
     """Compare the packed strip with `count` panels; True if there is any hit. Pairs are for rows, then columns."""
     strip, hits, s = bench + 8 * _STRIP, bench + 8 * _HITS, screen
-    buffers = (strip, panels, count, s.width, limits[0], limits[1], sizes[0], sizes[1], bench, hits)
+    buffers = (strip, panels, count, s.width, limits[0], limits[1], sizes[0], sizes[1], bench + 8 * _TARGETS, hits)
     return call_int(s.tile, *buffers, s.w, s.c, s.p, s.floor, s.total) != 0

@@ -16,7 +16,8 @@ from proxsql.kernels.work import Work
 from proxsql.measures.model import Fold
 
 # `item_bytes` is the rows' in memory and `lane_bytes` the tile's: float32 rows are widened as they are packed.
-SCREEN = layout("tile box limit width item_bytes lane_bytes left right w c count_bound", "p floor total slack")
+# An `exact` screen works on counts, so its values are the distances to the last bit.
+SCREEN = layout("tile box limit width item_bytes lane_bytes left right w c exact count_bound", "p floor total slack")
 _SHORTLIST_FROM_WIDTH = 6
 _SAMPLE = 128
 
@@ -55,7 +56,7 @@ def _exact_screen(space: Space) -> Screen:
     """Tiles of the distances themselves."""
     measure = space.measure
     if space.form == Form.BITS:
-        fields = {"tile": tiles.bits_tile(measure), "total": space.width, "count_bound": measure.count_bound}
+        fields = {"tile": tiles.bits_tile(measure), "total": space.width, "count_bound": measure.count_bound, "exact": True}
         return Screen(_each(space, lambda side: side.values), _each(space, lambda side: side.sizes), fields)
     if space.form != Form.DENSE or not isinstance(measure.maths, Fold) or space.flip:
         return Screen()

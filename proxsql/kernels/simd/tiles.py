@@ -1,7 +1,7 @@
 """Kernels that compare a strip of rows with panels of rows, with lanes running across a panel's rows.
 
-A strip is `STRIP` rows one after another; a panel is `PANEL` rows transposed. A tile writes a value for each pair and
-a bit for each value that is not above its row's or its column's limit. NaN always sets the bit.
+A strip is `STRIP` rows one after another; a panel is `PANEL` rows transposed. A tile writes a value for each pair, at
+an address given for each row, and a bit for each value that is not above its row's or its column's limit. NaN always sets the bit.
 """
 
 import math
@@ -91,7 +91,7 @@ def _tile(key: tuple[Hashable, ...], describe: Callable[..., _Maths], stored: bo
                 row = first + offset
                 sizes = row_sizes.load(row), column_sizes.load(column, PANEL)
                 value = maths.finish([variable.get() for variable in sums], *sizes)
-                values.store(row * count * PANEL + column, value)
+                values.load_integer(row).store(column, value)
                 hit = Lanes(flow.builder, near(offset, value).bits())
                 hits.store(row * count + panel, hit)
                 any_hit.set(any_hit.get() | hit)
