@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -73,16 +74,32 @@ def binary_states(values: Sequence[Any], positive: Any = None) -> list[Any]:
     return list(states.values())
 
 
+def _matching(labels: pa.Array, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(pc.utf8_trim_whitespace(labels), pattern).to_numpy(zero_copy_only=False)
+
+
+def looks(labels: pa.Array) -> np.ndarray:
+    """A number shared by labels that count alike towards "mostly dates" and "mostly numbers"."""
+    patterns = (_PLACEHOLDER, _DATE_AS_TYPED, _NUMBER_AS_TYPED, ",")
+    return np.packbits([_matching(labels, pattern) for pattern in patterns], axis=0)[0]
+
+
+def squeezed(labels: pa.Array) -> pa.Array:
+    """The labels without their differences in case and spacing."""
+    return pc.replace_substring_regex(pc.utf8_lower(pc.utf8_trim_whitespace(labels)), r"[\s\pZ]+", " ")
+
+
 def refuse_doubtful(name: str, columns: Sequence[pa.Array], *, declared_as_labels: bool) -> None:
     """Refuse to guess that text is nominal when it looks like something else. An enum's labels are taken as meant."""
     counted = pa.chunked_array([column.cast(pa.large_string()) for column in columns]).drop_null().value_counts()
     labels, counts = counted.field("values"), counted.field("counts").to_numpy()
-    trimmed = pc.utf8_trim_whitespace(labels)
+    refuse_counted(name, labels, counts, len(labels), declared_as_labels=declared_as_labels)
+
+
+def refuse_counted(name: str, labels: pa.Array, counts: np.ndarray, distinct: int, *, declared_as_labels: bool) -> None:
+    """The same from counts. Of the `distinct` labels, one may stand for all that have its `looks`."""
     as_it_is = f"or declare it nominal to compare it as it is: Gower(nominal=[{name!r}])"
-
-    def matching(pattern: str) -> np.ndarray:
-        return pc.match_substring_regex(trimmed, pattern).to_numpy(zero_copy_only=False)
-
+    matching = partial(_matching, labels)
     if not declared_as_labels:
         telling = counts[~matching(_PLACEHOLDER)].sum()
         for pattern, what in ((_DATE_AS_TYPED, "dates"), (_NUMBER_AS_TYPED, "numbers")):
@@ -93,13 +110,13 @@ def refuse_doubtful(name: str, columns: Sequence[pa.Array], *, declared_as_label
                 raise ProxsqlError(
                     f"it is text but mostly {what}, with values such as {value!r}; read it as {what}, {as_it_is}"
                 )
-        if len(labels) == counts.sum() >= _IDENTIFIER_FROM_ROWS:
+        if distinct == counts.sum() >= _IDENTIFIER_FROM_ROWS:
             raise ProxsqlError(
                 f"it has a new value in every row, such as {labels[0].as_py()!r}; make it the id, leave it out, {as_it_is}"
             )
-    squeezed = pc.replace_substring_regex(pc.utf8_lower(trimmed), r"[\s\pZ]+", " ").dictionary_encode()
-    if len(squeezed.dictionary) < len(labels):
-        places = squeezed.indices.to_numpy()
+    spellings = squeezed(labels).dictionary_encode()
+    if len(spellings.dictionary) < len(labels):
+        places = spellings.indices.to_numpy()
         first, second = labels.filter(places == np.argmax(np.bincount(places) > 1)).to_pylist()[:2]
         raise ProxsqlError(
             f"its labels {first!r} and {second!r} differ only in case or spacing; clean them, {as_it_is}"
