@@ -1,0 +1,36 @@
+"""A dbt-duckdb plugin: `plugins: [{module: proxsql.dbt}]` in a profile gives models the functions and macros."""
+
+from typing import Any
+
+import duckdb
+
+from proxsql.duckdb.connection import register
+from proxsql.errors import needs_extra
+
+with needs_extra("dbt"):
+    from dbt.adapters.duckdb.credentials import DuckDBCredentials
+    from dbt.adapters.duckdb.plugins import BasePlugin
+
+_UNSIGNED = "allow_unsigned_extensions"
+
+
+class Plugin(BasePlugin):
+    _allowed_unsigned = False
+
+    def update_connection_config(self, creds: DuckDBCredentials, config: dict[str, Any]) -> None:
+        """Permit the native path while the database opens, unless that would weaken what the profile asks for."""
+        is_decided = {_UNSIGNED, "lock_configuration"} & set(map(str.lower, config))
+        # dbt loads these before it calls this plugin, and their signatures would go unchecked.
+        loads_others = creds.extensions or creds.secrets or creds.is_motherduck
+        is_first = not creds.plugins or creds.plugins[0].module == __name__
+        self._allowed_unsigned = is_first and not (is_decided or loads_others)
+        if self._allowed_unsigned:
+            config[_UNSIGNED] = True
+
+    def configure_connection(self, conn: duckdb.DuckDBPyConnection) -> None:
+        register(conn)
+        if self._allowed_unsigned:
+            conn.execute(f"SET {_UNSIGNED} = false")
+
+    def configure_cursor(self, cursor: duckdb.DuckDBPyConnection) -> None:
+        register(cursor)  # macros are temporary, so each cursor needs its own
