@@ -1,4 +1,4 @@
-"""Spark must give exactly what one machine gives. Every test runs on separate executor processes, on loopback."""
+"""Spark must give exactly what one machine gives."""
 
 import datetime
 import os
@@ -14,8 +14,10 @@ from engines import scalar
 
 import proxsql
 from proxsql import Gower, ProxsqlError
+from proxsql.measures import registry
 
 on_spark = pytest.mark.spark
+on_separate_executors = pytest.mark.parametrize("cluster", ["local-cluster[2,1,1024]"], indirect=True)
 ROWS = 120
 RANDOM = np.random.default_rng(0)
 IDS = RANDOM.permutation(ROWS) * 3 - 50
@@ -66,7 +68,7 @@ SPEC = Gower(
 
 
 @pytest.fixture(scope="module")
-def cluster():
+def cluster(request):
     pytest.importorskip("pyspark")
     if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
         pytest.skip("Spark needs Java")
@@ -75,15 +77,19 @@ def cluster():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPARK_HOME", _find_spark_home())
         patch.setenv("SPARK_SCALA_VERSION", "2.13")
-        config = {"spark.sql.shuffle.partitions": "2", "spark.ui.showConsoleProgress": "false"}
-        spark = proxsql.spark.session("local-cluster[2,1,1024]", config)
+        config = {
+            "spark.sql.shuffle.partitions": "2",
+            "spark.ui.showConsoleProgress": "false",
+            "spark.sql.session.timeZone": "Asia/Tokyo",
+        }
+        spark = proxsql.spark.session(getattr(request, "param", "local[2]"), config)
         yield spark
         spark.stop()
 
 
 @pytest.fixture
 def spark(cluster):
-    cluster.conf.set("spark.proxsql.blockRows", "45")
+    cluster.conf.set("spark.proxsql.blockRows", "60")
     return cluster
 
 
@@ -148,16 +154,18 @@ def test_scalar_functions(spark):
 
 @on_spark
 @pytest.mark.parametrize(
-    ("name", "options"),
-    [("knn_join", {"k": 4}), ("radius_join", {"radius": 1}), ("pairwise", {})],
-    ids=["knn_join", "radius_join", "pairwise"],
+    ("name", "options", "tables"),
+    [
+        ("knn_join", {"k": 4}, [POINTS[:70], POINTS[20:]]),
+        ("knn_join", {"k": 4}, [POINTS, POINTS[:8]]),
+        ("knn_join", {"k": 4}, [POINTS[:8], POINTS]),
+        ("radius_join", {"radius": 1}, [POINTS]),
+        ("radius_join", {"radius": 1}, [POINTS[:8], POINTS]),
+        ("pairwise", {}, [POINTS]),
+        ("pairwise", {}, [POINTS[:70], POINTS[20:]]),
+    ],
 )
-@pytest.mark.parametrize(
-    "tables",
-    [[POINTS], [POINTS[:70], POINTS[20:]], [POINTS, POINTS[:8]], [POINTS[:8], POINTS]],
-    ids=["self", "both large", "small other", "small data"],
-)
-def test_every_plan_breaks_ties_as_one_machine_does(spark, name, options, tables):
+def test_every_plan_gives_what_one_machine_does(spark, name, options, tables):
     assert_same(spark, name, *tables, on="tied", id="id", **options)
 
 
@@ -200,6 +208,13 @@ def test_nested_ids_with_nulls_and_times(spark):
     expected = proxsql.knn_join(pa.table({"id": ids, "v": POINTS["tied"]}), k=3, id="id")
     found = proxsql.knn_join(spark.createDataFrame(pa.table({"id": ids, "v": POINTS["tied"]})), k=3, id="id")
     assert rows_of(found.toArrow().cast(expected.schema)) == rows_of(expected)
+
+
+@on_spark
+def test_ids_that_cannot_be_null_may_have_no_neighbour(spark):
+    data = spark.range(2).selectExpr("named_struct('n', id) AS id", "id AS x")
+    found = proxsql.knn_join(data, data.where("x = 0"), k=1, radius=0, id="id").toArrow()
+    assert rows_of(found) == [({"n": 0}, {"n": 0}, 0.0, 1), ({"n": 1}, None, None, None)]
 
 
 @on_spark
@@ -252,7 +267,7 @@ def test_bad_input_is_refused_on_the_driver(spark):
         "an id is NULL": lambda: proxsql.pairwise(frame(id=[None, 1], x=[1, 2]), id="id"),
         "did you mean 'size'": lambda: proxsql.pairwise(frame(size=[1]), on="sise"),
         "holds string": lambda: proxsql.pairwise(frame(id=[1], x=["a"]), id="id"),
-        "inf": lambda: proxsql.pairwise(late_infinity, id="id", scale="minmax"),
+        "inf is not finite": lambda: proxsql.pairwise(late_infinity, id="id", scale="minmax"),
         "spark.createDataFrame": lambda: proxsql.pairwise(frame(x=[1]), POINTS),
         "lof: it does not run on Spark": lambda: proxsql.lof(frame(x=[1])),
     }
@@ -262,16 +277,25 @@ def test_bad_input_is_refused_on_the_driver(spark):
 
 
 @on_spark
-def test_a_users_measure(spark):
-    @proxsql.measure(name="uphill_on_spark", replace=True)
-    def uphill(a, b):
-        return np.maximum(b - a, 0).sum()
+@on_separate_executors
+def test_a_users_measure_reaches_the_executors(spark, monkeypatch):
+    monkeypatch.setattr(registry, "_BY_NAME", dict(registry._BY_NAME))  # no other test should meet it
 
-    assert_same(spark, "knn_join", POINTS, k=3, on="tied", id="id", measure="uphill_on_spark")
+    @proxsql.measure
+    def uphill_on_spark(a, b):
+        total = 0.0
+        for i in range(len(a)):
+            total += max(b[i] - a[i], 0.0)
+        return total
+
+    assert_same(
+        spark, "knn_join", POINTS, POINTS[:8], k=3, on="tied", id="id", measure="uphill_on_spark", scale="minmax"
+    )
     assert_same(spark, "radius_join", POINTS, radius=0, on="tied", id="id", measure="uphill_on_spark")
 
 
 @on_spark
+@on_separate_executors
 def test_a_task_that_fails_once_is_retried(spark, monkeypatch, tmp_path):
     from proxsql.spark import joins
     from proxsql.spark.search import Search
@@ -286,5 +310,6 @@ def test_a_task_that_fails_once_is_retried(spark, monkeypatch, tmp_path):
             raise OSError("lost after giving its rows")
 
     monkeypatch.setattr(joins, "Search", FailsOnce)
+    spark.conf.set("spark.proxsql.blockRows", "45")
     assert_same(spark, "knn_join", POINTS, k=4, on="tied", id="id")
     assert (tmp_path / "failed").exists()

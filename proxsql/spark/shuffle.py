@@ -12,14 +12,16 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
-from pyspark.sql.types import StructType
+from pyspark.sql.types import ArrayType, LongType, StructType
 
 from proxsql.spark.layouts import Layout, layout_for
 from proxsql.spark.search import REPORTED_HERE, Search
 from proxsql.spark.sides import Side
 
 _PIECE_BYTES = 1 << 20  # Spark buffers whole rows, so a cell goes in small pieces
-_PIECES = "side int, cell int, tasks array<long>, piece binary"
+_PIECES = (
+    StructType().add("side", "long").add("cell", "long").add("tasks", ArrayType(LongType())).add("piece", "binary")
+)
 
 
 def arrow_schema(schema: StructType, frame: DataFrame) -> pa.Schema:
@@ -75,7 +77,7 @@ def _in_buckets(sides: Sequence[Side], counts: list[int], block_rows: int) -> tu
 
 def _pack(frame: DataFrame, side: int, layouts: Sequence[Layout]) -> DataFrame:
     first_tasks = list(accumulate((layout.tasks for layout in layouts), initial=0))
-    schema = arrow_schema(StructType.fromDDL(_PIECES), frame)
+    schema = arrow_schema(_PIECES, frame)
 
     def on_cell(key: tuple[pa.Scalar, ...], batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         bucket, cell = (part.as_py() for part in key)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import DataType, DoubleType, FloatType, StringType
+from pyspark.sql.types import DataType, DoubleType, FloatType, StringType, StructType
 
 from proxsql.errors import ProxsqlError
 from proxsql.frames.call import Call
@@ -76,10 +76,10 @@ class Side:
         is_bad = id.isNull() | (F.col("count") > 1)
         if isinstance(self.id_type, FloatType | DoubleType):
             is_bad |= F.isnan(id)
-        summary = self.frame.groupBy(id).count().agg(F.sum("count"), F.min(F.when(is_bad, F.struct(id)))).toArrow()
+        summary = self.frame.groupBy(id).count().agg(F.sum("count"), F.min(F.when(is_bad, F.array(id)))).toArrow()
         count, bad = (column.combine_chunks() for column in summary.columns)
         if not bad.null_count:
-            twice = bad.field(0).take([0, 0])
+            twice = bad.flatten().take([0, 0])
             Table(twice, twice).by_id()  # raises what every engine raises
         return count[0].as_py() or 0
 
@@ -105,8 +105,10 @@ def _plain(column: Column, kind: DataType) -> Column:
         from pyspark.ml.functions import vector_to_array  # slow to import
 
         return vector_to_array(column)
-    # Under a collation Spark would group and sort text differently from the executors.
-    return column.cast(StringType()) if isinstance(kind, StringType) else column
+    if isinstance(kind, StringType):  # under a collation Spark would group and sort differently from the executors
+        return column.cast(StringType())
+    # Arrow refuses a NULL struct whose fields may not be NULL.
+    return column.cast(kind.toNullable()) if isinstance(kind, StructType) else column
 
 
 def _with_positions(frame: DataFrame) -> DataFrame:
