@@ -60,7 +60,11 @@ def distances(name, a, b, option=""):
         return np.array([len(x & y) / len(x | y) for x, y in pairs])
     if measure.family == "binary":
         a, b = a.astype(bool, copy=False), b.astype(bool, copy=False)
-        count = (lambda flags: flags @ np.arange(1.0, a.shape[1] + 1)) if option == "weights" else (lambda flags: flags.sum(axis=1))
+        count = (
+            (lambda flags: flags @ np.arange(1.0, a.shape[1] + 1))
+            if option == "weights"
+            else (lambda flags: flags.sum(axis=1))
+        )
         q, x, y = count(a & b), count(a), count(b)
         ratio = measure.maths.finish(q, x - q, y - q, a.shape[1] - x - y + q)
         return ratio.unlike / ratio.whole

@@ -54,14 +54,18 @@ def scalar_functions():
         if measure.coefficients:
             extras["spread"] = (np.eye(WIDTH) if measure.coefficients.square else np.ones(WIDTH)).tolist()
         extras |= {"weights": {"w": list(range(1, WIDTH + 1))}, "skip": {"missing": "skip"}}.get(option, {})
-        some = min(count, 20_000)
+        some = min(count, 5000) if measure.family == "set" or measure.name == "spearman" else count
         numpy = {"NumPy": Sampled(partial(rowwise.distances, measure.name, a[:some], b[:some], option), some / count)}
         detail = f"{measure.name}, {count:,} rows of {a.dtype}" + f", {option}" * bool(option)
         call = f"{measure.name}_dist({', '.join(['a', 'b', *map(repr, extras.values())])})"
         for interface, con in connections.items():
             load(con, a=a, b=b)
             export = partial(con.execute, f"SELECT a, b FROM t LIMIT {some}")
-            peers = {"export and NumPy": Sampled(lambda e=export, n=numpy: (e().to_arrow_table(), n["NumPy"].run()), some / count)}
+            peers = {
+                "export and NumPy": Sampled(
+                    lambda e=export, n=numpy: (e().to_arrow_table(), n["NumPy"].run()), some / count
+                )
+            }
             if measure.name in BUILT_INS and not option:
                 peers["list_*"] = total(con, f"{BUILT_INS[measure.name]}(a, b)")
             if measure.name == "set_jaccard":
@@ -69,7 +73,9 @@ def scalar_functions():
             yield Case(f"Sweep: {interface}", detail, total(con, call), peers, GOAL)
         frame, expression = pl.DataFrame({"a": a, "b": b}), getattr(px, f"{measure.name}_dist")("a", "b", **extras)
         for interface in ("eager", "lazy"):
-            yield Case(f"Sweep: Polars {interface}", detail, select(frame, expression, interface == "lazy"), numpy, GOAL)
+            yield Case(
+                f"Sweep: Polars {interface}", detail, select(frame, expression, interface == "lazy"), numpy, GOAL
+            )
 
 
 def _by_matrix(measure, rows, some, **options):
@@ -79,7 +85,10 @@ def _by_matrix(measure, rows, some, **options):
         if measure.name in IN_SCIPY and "missing" not in options:
             block = cdist(rows[:some], rows, IN_SCIPY[measure.name], **options)
         else:
-            block = [rowwise.distances(measure.name, np.broadcast_to(row, rows.shape), rows, options.get("missing", "")) for row in rows[:some]]
+            block = [
+                rowwise.distances(measure.name, np.broadcast_to(row, rows.shape), rows, options.get("missing", ""))
+                for row in rows[:some]
+            ]
         return np.argpartition(block, K + 1)
 
     return Sampled(search, some / len(rows))
@@ -102,7 +111,9 @@ def _peers(measure, rows, option, keys):
         return {"FAISS flat": lambda: faiss_flat(weighted := rows * np.arange(1, WIDTH + 1) ** 0.5, weighted, name)()}
     if option == "skip":
         return {"scikit-learn": Sampled(partial(scikit_learn, rows, 1000, metric="nan_euclidean"), 1000 / count)}
-    peers = {"SciPy" if name in IN_SCIPY else "NumPy": _by_matrix(measure, rows, some, **{"p": 3} if measure.takes_p else {})}
+    peers = {
+        "SciPy" if name in IN_SCIPY else "NumPy": _by_matrix(measure, rows, some, **{"p": 3} if measure.takes_p else {})
+    }
     if name in FAISS_METRICS:
         queries = rows[:2000]
         peers["FAISS flat"] = Sampled(faiss_flat(queries, rows, name, K + 1), len(queries) / count)
@@ -119,7 +130,10 @@ def table_functions():
     inputs += [(euclidean, 10_000, np.float64, option) for option in ("weights", "skip", "scale")]
     inputs += [(euclidean, count, np.float32, "partitions") for count in (10_000, 1_000_000)]
     for measure, count, dtype, option in inputs:
-        rows, keys = _rows(measure, count, dtype, option, 0), np.random.default_rng(0).integers(0, max(count // 50, 1), count)
+        rows, keys = (
+            _rows(measure, count, dtype, option, 0),
+            np.random.default_rng(0).integers(0, max(count // 50, 1), count),
+        )
         options = {"measure": measure.name} | ({"p": 3} if measure.takes_p else {})
         options |= {
             "weights": {"w": list(range(1, WIDTH + 1))},
@@ -130,7 +144,21 @@ def table_functions():
         peers = _peers(measure, rows, option, keys)
         detail = f"knn_join, {measure.name}, {count:,} rows of {rows.dtype}" + f", {option}" * bool(option)
         table = pa.table({"v": data.vectors(rows), "key": keys})
-        yield Case("Sweep: Python table functions", detail, partial(proxsql.knn_join, table, on="v", k=K, **options), peers, GOAL)
+        yield Case(
+            "Sweep: Python table functions",
+            detail,
+            partial(proxsql.knn_join, table, on="v", k=K, **options),
+            peers,
+            GOAL,
+        )
         load(con, v=rows, key=pa.array(keys))
-        named = ", ".join(f"{name} := {value if name == 'partition_by' else repr(value)}" for name, value in options.items())
-        yield Case("Sweep: SQL table macros", detail, total(con, "dist", f"knn_join('t', id, v, k := {K}, {named})"), peers, GOAL)
+        named = ", ".join(
+            f"{name} := {value if name == 'partition_by' else repr(value)}" for name, value in options.items()
+        )
+        yield Case(
+            "Sweep: SQL table macros",
+            detail,
+            total(con, "dist", f"knn_join('t', id, v, k := {K}, {named})"),
+            peers,
+            GOAL,
+        )

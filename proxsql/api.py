@@ -129,7 +129,7 @@ def match(data: Frame, other: Frame, *, k: int = 1, radius: float | None = None,
 
 
 def check_metric(data: Frame, *, sample: int = 200, seed: int = 0, **options: Unpack[Keywords]) -> Frame:
-    """Test the four metric axioms on sampled rows: axiom, checked, violations, and the worst witness with its excess."""
+    """Test the metric axioms on sampled rows: axiom, checked, violations, and the worst witness with its excess."""
     return run(OPERATIONS["check_metric"], data, None, options, sample=sample, seed=seed)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from proxsql.errors import ProxsqlError, blame
 from proxsql.frames.call import Call
+from proxsql.frames.inputs import library_of
 from proxsql.mixed import summary
 from proxsql.mixed.model import Model
 from proxsql.tables.encode import fitted_model
@@ -41,7 +42,11 @@ class Gower:
         return gower
 
     def fit(self, data: Any, *, id: str | None = None, on: str | Sequence[str] | None = None) -> "Gower":
-        """A new model whose kinds and ranges are fixed by `data`. A fitted model keeps its kinds and takes new ranges."""
+        """A new model whose kinds and ranges are fixed by `data`. Fitting again keeps the kinds."""
+        if library_of(data) == "pyspark":
+            from proxsql.spark import gower_fit
+
+            return gower_fit(data, self, id=id, on=on)
         with blame("Gower.fit"):
             on = self.model.names if on is None and self.model.fitted else on
             call = Call("Gower.fit", data, None, {"measure": self._of(self.model.unfitted()), "id": id, "on": on})

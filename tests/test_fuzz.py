@@ -40,7 +40,8 @@ def test_generated_queries(seed):
     elements = ELEMENTS[:2] if rng.random() < 0.5 else ELEMENTS
     a_type, b_type = (f"{rng.choice(elements)}[{rng.choice(['', str(width)])}]" for _ in "ab")
     w = rng.integers(1, 4, width) if rng.random() < 0.3 else None
-    query = f"SELECT i, j, {name}_dist(x, y{'' if w is None else f', {w.tolist()}'}) FROM ({rng.choice(SHAPES)}) ORDER BY i, j"
+    weights = "" if w is None else f", {w.tolist()}"
+    query = f"SELECT i, j, {name}_dist(x, y{weights}) FROM ({rng.choice(SHAPES)}) ORDER BY i, j"
 
     results = []
     for backend in ("native", "arrow"):

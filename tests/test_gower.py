@@ -156,7 +156,8 @@ def test_sql_fits_and_reads_the_same_json(con):
 def test_format_version_1_opens():
     stored = """{"format": "proxsql.gower", "version": 1, "fitted": true, "min_compared": 2, "columns": [
         {"name": "age", "kind": "numeric", "weight": 2.0, "inferred": true, "quantity": "number", "range": [20, 60.5]},
-        {"name": "price", "kind": "numeric", "weight": 1.0, "inferred": true, "quantity": "number", "range": ["1/10", "3/10"]},
+        {"name": "price", "kind": "numeric", "weight": 1.0, "inferred": true, "quantity": "number",
+         "range": ["1/10", "3/10"]},
         {"name": "pay", "kind": "log_ratio", "weight": 1.0, "inferred": false, "quantity": "number", "range": [0, 2]},
         {"name": "city", "kind": "nominal", "weight": 1.0, "inferred": true},
         {"name": "sex", "kind": "symmetric", "weight": 1.0, "inferred": false, "values": ["F", "M"]},

@@ -1,7 +1,9 @@
 """The scalar measures: worked examples, independent references, and the properties that each one declares."""
 
+import csv
 import math
 from decimal import Decimal, getcontext
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -169,7 +171,7 @@ def test_jensen_shannon_of_close_distributions(engine, gap):
         ("haversine_dist", [120, 0], [0, 0], {}, "value 120 is not a latitude"),
         ("haversine_dist", [1, 2, 3], [1, 2, 3], {}, "expected 2 values in a row, got 3"),
         ("seuclidean_dist", [1, 2], [3, 4], {"third": [1, 0]}, "value 0 cannot be in the variances"),
-        ("mahalanobis_dist", [1, 2], [3, 4], {"third": [[1, 2], [2, 1]]}, "negative eigenvalue"),
+        ("mahalanobis_dist", [1, 4], [3, 2], {"third": [[1, 2], [2, 1]]}, "negative square"),
         ("mahalanobis_dist", [1, 2], [3, 4], {"third": [[1]]}, "1 values in the inverse covariance for 2"),
     ],
 )
@@ -206,7 +208,7 @@ def test_integers_neither_wrap_nor_round(engine):
 @pytest.mark.parametrize("name", DENSE)
 def test_agrees_with_references(engine, name):
     measure, rng = MEASURES[name], np.random.default_rng(1)
-    for width in (1, 3, 8, 17, 70):
+    for width in (1, 3, 8, 17, 70, 300 if name == "spearman" else 12):
         a, b = (reference.rows_for(name, rng, 90, width) for _ in "ab")
         weightings = [None, rng.integers(0, 4, width) + np.eye(width)[0] / 2] if measure.weighted else [None]
         for w in weightings:
@@ -268,3 +270,20 @@ def test_sparse_maps_equal_their_dense_rows(engine, name, key):
 
     expected = scalar(engine, f"{name}_dist", vectors(a), vectors(b))
     assert_close(scalar(engine, f"{name}_dist", maps(a), maps(b)), expected)
+
+
+R_NAMES = {"Jaccard": "jaccard", "Kulczynski2": "kulczynski", "Russel": "russellrao", "simple_matching": "matching"}
+R_NAMES |= {"Hamman": "hamann", "Tanimoto": "rogerstanimoto", "Braun_Blanquet": "braunblanquet"}
+R_NAMES |= {name: name.lower() for name in ("Faith", "Dice", "Phi", "Yule", "Ochiai", "Simpson")}
+R_COEFFICIENTS = Path(__file__).parents[2] / "shared/cases/binary_coefficients.csv"  # not part of the project
+
+
+@pytest.mark.skipif(not R_COEFFICIENTS.exists(), reason="R's values are not beside the checkout")
+@pytest.mark.parametrize(("column", "name"), R_NAMES.items())
+def test_agrees_with_r_proxy(engine, column, name):
+    for row in csv.DictReader(R_COEFFICIENTS.read_text().splitlines()):
+        counts = [int(row[count]) for count in "qrst"]
+        a, b = (np.repeat(pattern, counts).tolist() for pattern in ([1, 1, 0, 0], [1, 0, 1, 0]))
+        # Where R has 0/0, two all-absent rows are identical, and Yule follows SciPy.
+        fallback = 1 if name == "yule" or (not any(counts[:3]) and name != "phi") else None
+        assert_close([one(engine, f"{name}_sim", a, b)], [float(row[column]) if row[column] else fallback])

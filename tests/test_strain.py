@@ -41,7 +41,8 @@ def test_sixteen_threads_on_one_database(con):
         with proxsql.register(con.cursor()) as cursor:
             cursor.register("t", table(ROWS[: 200 + number]))
             joined = """SELECT count(*) FILTER (dist = cosine_dist(a.v, b.v))
-                FROM knn_join('t', id, v, k := 2, measure := 'cosine') JOIN t a ON a.id = left_id JOIN t b ON b.id = right_id"""
+                FROM knn_join('t', id, v, k := 2, measure := 'cosine')
+                JOIN t a ON a.id = left_id JOIN t b ON b.id = right_id"""
             return cursor.sql(joined).fetchall()[0][0], cursor.sql("SELECT sum(set_dice_sim(v, v)) FROM t").fetchall()[
                 0
             ][0]
@@ -154,7 +155,8 @@ def test_gower_neighbours_need_no_matrix():
     code = """
         import pyarrow as pa
         rng = np.random.default_rng(0)
-        data = pa.table({str(i): rng.random(140_000) if i % 2 else rng.choice(list("abcd"), 140_000) for i in range(20)})
+        columns = [rng.random(140_000) if i % 2 else rng.choice(list("abcd"), 140_000) for i in range(20)]
+        data = pa.table(columns, names=list(map(str, range(20))))
         assert len(proxsql.knn_join(data, k=10, measure="gower")) == 1_400_000
     """
     assert peak_megabytes(code) < 1000
@@ -165,7 +167,7 @@ def test_a_memory_cap_gives_a_clear_error():
     code = """
         import psutil, resource
         rows = np.random.default_rng(0).normal(size=(25_000, 2))
-        calls = [lambda r: proxsql.matrix(r), lambda r: proxsql.knn_join(r, k=3000), lambda r: proxsql.radius_join(r, radius=9)]
+        calls = [proxsql.matrix, lambda r: proxsql.knn_join(r, k=3000), lambda r: proxsql.radius_join(r, radius=9)]
         for call in calls:
             call(rows[:3000])
         cap = psutil.Process().memory_info().vms + 500_000_000

@@ -55,7 +55,7 @@ def _check_metric(problem: Problem, sample: int, seed: int) -> Iterator[Batch]:
     d = space.distances(np.repeat(rows, size), np.tile(rows, size)).reshape(size, size)
     d[groups[rows, None] != groups[rows]] = np.nan
     first_with: dict[Hashable, int] = {}
-    copies = np.array([first_with.setdefault(_content(space.left, row), row) for row in rows])
+    copies = np.array([first_with.setdefault(_content(space.left, row), row) for row in rows.tolist()])
     equal, upper = copies[:, None] == copies, np.triu(np.ones((size, size), bool), 1)
     floor = 1e-12 if problem.options.measure.high < math.inf else 0.0
 

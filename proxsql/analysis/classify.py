@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from proxsql.analysis.checks import label_codes, require_non_negative, require_rows
 from proxsql.columns.labels import NO_LABEL
+from proxsql.kernels.collect import NO_NEIGHBOUR
 from proxsql.kernels.jit import loop
-from proxsql.kernels.search import NO_NEIGHBOUR, nearest
+from proxsql.kernels.search import nearest
 from proxsql.tables.joins import count
 from proxsql.tables.operation import NULL, REQUIRED, Argument, Batch, Operation, Taken
 from proxsql.tables.options import choice

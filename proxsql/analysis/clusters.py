@@ -1,6 +1,7 @@
 """Clusterings that need every distance: k-medoids, hierarchies, and the silhouette that judges them."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -68,7 +69,8 @@ def _kmedoids(problem: Problem, k: int) -> Iterator[Batch]:
     medoids, gaps = np.full(len(every_row), NULL), np.full(len(every_row), np.nan)
     for rows, matrix in _whole_matrices(problem, k, condensed=False):
         # PAM's greedy start and one thread leave nothing to chance.
-        found = fasterpam(matrix, min(k, len(rows)), init="build", n_cpu=1, random_state=None)
+        cluster = partial(fasterpam, matrix, min(k, len(rows)), init="build", n_cpu=1, random_state=None)
+        found = problem.work.aside(cluster)
         chosen = np.sort(found.medoids).astype(np.int64)
         medoids[rows] = rows[chosen[matrix[:, chosen].argmin(axis=1)]]
         gaps[rows] = problem.space.distances(rows, medoids[rows])
@@ -89,13 +91,13 @@ def linkages(problem: Problem, method: str, k: int | None = None) -> Iterator[tu
     from scipy.cluster.hierarchy import linkage
 
     for rows, matrix in _whole_matrices(problem, k, condensed=True):
-        yield rows, linkage(matrix, method) if len(rows) > 1 else np.empty((0, 4))
+        yield rows, problem.work.aside(partial(linkage, matrix, method)) if len(rows) > 1 else np.empty((0, 4))
 
 
 def cut(merges: np.ndarray, k: int | None, height: float | None) -> np.ndarray:
     """Each leaf's top node after the merges up to `height`, or all but the last k − 1; ties still give k clusters."""
     leaves = len(merges) + 1
-    made = max(leaves - k, 0) if k is not None else int(np.searchsorted(merges[:, 2], height, side="right"))  # type: ignore[arg-type]
+    made = int((merges[:, 2] <= height).sum()) if k is None and height is not None else max(leaves - (k or 1), 0)
     tops = np.arange(leaves + made)
     tops[merges[:made, :2].astype(np.int64)] = np.arange(leaves, leaves + made)[:, None]
     while (tops[tops] != tops).any():

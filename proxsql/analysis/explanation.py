@@ -77,9 +77,8 @@ def _attributes(problem: Problem, rows: list[np.ndarray]) -> tuple[list[str], li
     ]
     positions = [f"v{position + 1}" for position in range(space.width)]
     if not all(pa.types.is_struct(each.type) or is_list(each.type) for each in taken):
-        return positions, [
-            _characters(each, space, *side) for each, *side in zip(taken, (space.left, space.right), rows, strict=True)
-        ]
+        sides = zip(taken, (space.left, space.right), rows, strict=True)
+        return positions, [_characters(strings, space, side, at) for strings, side, at in sides]
     if options.model is None:
         tables = attribute_tables(taken, positions)
         return list(tables[0]), [list(table.values()) for table in tables]

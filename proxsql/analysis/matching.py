@@ -11,9 +11,10 @@ from functools import partial
 
 import numpy as np
 
+from proxsql.kernels.collect import NO_NEIGHBOUR
 from proxsql.kernels.groups import NO_GROUP, Slots
 from proxsql.kernels.jit import helper, loop
-from proxsql.kernels.search import NO_NEIGHBOUR, nearest
+from proxsql.kernels.search import nearest
 from proxsql.kernels.space import distance as distance_between
 from proxsql.tables.joins import NEIGHBOUR_COLUMNS, count, distance
 from proxsql.tables.operation import NULL, Argument, Batch, Operation
@@ -47,7 +48,7 @@ def _follow_chains(
     partners: np.ndarray,
     stop: np.ndarray,
 ) -> None:
-    """Rows are numbered left, then right. Each has `room` for more partners, and may take those in its `rivals` range."""
+    """Rows are numbered left, then right. Each has `room` for partners among its `rivals`, a range of `members`."""
     cursors, chain, depth = starts[:-1].copy(), np.empty(len(room) + 1, np.int64), 0
     scans_left = 64 + len(members) // 16
     for start in range(lefts):
@@ -100,9 +101,7 @@ def _partners(problem: Problem, k: int, radius: float) -> np.ndarray:
             [right.starts[groups.left[:, None] + [0, 1]] + len(left.rows), left.starts[groups.right[:, None] + [0, 1]]]
         )
         arguments = (lists, starts, listed, members, rivals, radius, room, partners, work.stop)
-        work.run(
-            [partial(_follow_chains, space.scorer.address, lefts, *arguments), int]
-        )  # two tasks run off this thread
+        work.aside(partial(_follow_chains, space.scorer.address, lefts, *arguments))
 
 
 def _match(problem: Problem, k: int, radius: float | None) -> Iterator[Batch]:

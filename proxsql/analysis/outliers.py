@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from proxsql.analysis.checks import require_non_negative, require_rows
-from proxsql.kernels.search import NO_NEIGHBOUR, Nearest, nearest
+from proxsql.kernels.collect import NO_NEIGHBOUR
+from proxsql.kernels.search import Nearest, nearest
 from proxsql.tables.joins import count
 from proxsql.tables.operation import REQUIRED, Argument, Batch, Operation, Taken
 from proxsql.tables.problem import Problem

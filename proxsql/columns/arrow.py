@@ -1,14 +1,14 @@
 """Bringing Arrow's many layouts down to the few that the kernels read."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from proxsql.errors import ProxsqlError
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 BIT = pa.opaque(pa.binary(), "bit", "DuckDB")  # plain binary is a BLOB
 _LISTS = (pa.MapType, pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
 _PLAIN_LISTS = (pa.LargeListType, pa.FixedSizeListType)

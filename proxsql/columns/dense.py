@@ -1,6 +1,7 @@
 """Reading vector columns into dense rows of floats, or of packed bits."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from proxsql.kernels import reshape
 from proxsql.kernels.buffers import BYTE_STRINGS
 from proxsql.kernels.careful import rule_for
 from proxsql.kernels.limits import require_memory
+from proxsql.kernels.memory import Record
 from proxsql.kernels.rowwise import Fault
 from proxsql.kernels.work import Work
 from proxsql.measures.model import LARGEST, Fold, Measure
@@ -51,13 +53,15 @@ def dense_rows(arrays: Sequence[pa.Array], measure: Measure, work: Work) -> list
         require_memory(
             len(array) * width * dtype.itemsize, f"{len(array):,} rows of {width:,} values", "use fewer rows"
         )
-        rows, address = np.empty((len(array), width), dtype), column.record.address
-        if not all(
-            work.by_rows(len(rows), width, lambda part, a=address, r=rows: reshape.load_rows(a, part.start, r[part]))
-        ):
+        rows = np.empty((len(array), width), dtype)
+        if not all(work.by_rows(len(rows), width, partial(_load, column.record, rows))):
             return dense_rows(as_coded_vectors(arrays), measure, work)
         matrices.append(rows)
     return matrices
+
+
+def _load(column: Record, rows: np.ndarray, part: slice) -> bool:
+    return reshape.load_rows(column.address, part.start, rows[part])
 
 
 def _complete_values(array: pa.Array) -> pa.Array | None:

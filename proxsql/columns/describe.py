@@ -73,8 +73,7 @@ def describe(array: pa.Array, measure: Measure, *, exact: bool = False, constant
     else:
         shape |= _offsets(array, pa.types.is_large_list(kind)) | {"item_valid": _validity(values)}
     element = _element(values.type)
-    exact = exact and not pa.types.is_floating(values.type)
-    record = Record(COLUMN, **shape, **element_fields(element, getattr(values.type, "scale", 0)), exact=exact)
+    record = Record(COLUMN, **shape, **element_fields(element, getattr(values.type, "scale", 0), exact))
     return Described(record.keeping(array), element)
 
 

@@ -43,6 +43,7 @@ def fault_error(fault: Fault, measure: Measure, found: float = 0, expected: floa
             Fault.WEIGHT_COUNT: f"got {value} weights for {count} positions",
             Fault.COEFFICIENT: f"value {value} cannot be in the {third}",
             Fault.COEFFICIENT_COUNT: f"got {value} values in the {third} for {count} positions",
+            Fault.MATRIX: f"the {third} gives a negative square, so it cannot be one",
             Fault.EXPONENT: f"p is {value}; it must be above 0",
         }[fault]
     )

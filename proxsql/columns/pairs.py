@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from proxsql.columns.arrow import example, is_list, is_number, is_packed, is_text, ragged
-from proxsql.columns.describe import accepts, as_floats, describe, holds_numbers, is_numeric, not_a_vector
+from proxsql.columns.arrow import example, is_list, is_packed, is_text, ragged
+from proxsql.columns.describe import accepts, describe, holds_numbers, is_numeric, not_a_vector
 from proxsql.columns.faults import fault_error, skips
 from proxsql.columns.labels import as_coded_vectors
 from proxsql.errors import ProxsqlError
@@ -41,29 +41,14 @@ def _holds_floats(array: pa.Array) -> bool:
 
 
 def _flat_matrices(array: pa.Array) -> pa.Array:
-    """Square matrices as flat lists, checked to be inverse covariances."""
+    """Square matrices as flat lists."""
     rows = ragged(array)
     if is_list(rows.values.type):
         lines = ragged(rows.values)
         if (np.diff(lines.offsets) != np.repeat(np.diff(rows.offsets), np.diff(rows.offsets))).any():
             raise ProxsqlError("the inverse covariance is not square")
         rows = rows._replace(offsets=lines.offsets[rows.offsets], values=lines.values)
-    if is_number(rows.values.type):
-        values, checked = as_floats(rows.values), np.empty(0)
-        for start, stop in zip(rows.offsets[:-1].tolist(), rows.offsets[1:].tolist(), strict=True):
-            if values[start:stop].data != checked.data:
-                checked = values[start:stop]
-                _check_matrix(checked)
     return rows.as_array()
-
-
-def _check_matrix(values: np.ndarray) -> None:
-    width = round(len(values) ** 0.5)
-    if width and width * width == len(values) and np.isfinite(values).all():
-        matrix = values.reshape(width, width)
-        spread = np.linalg.eigvalsh(matrix / 2 + matrix.T / 2)
-        if spread[0] < -1e-9 * abs(spread[-1]):
-            raise ProxsqlError(f"the inverse covariance has the negative eigenvalue {spread[0]:g}, so it is not one")
 
 
 def _check_options(arguments: Mapping[str, pa.Array], measure: Measure) -> None:

@@ -14,7 +14,7 @@ STUB = "proxsql/duckdb/proxsql.duckdb_extension"
 
 def _footer() -> bytes:
     """What DuckDB reads from the end of an extension: eight 32-byte fields, last first, and an empty signature."""
-    ((platform,),) = duckdb.sql("PRAGMA platform").fetchall()
+    ((platform,),) = duckdb.execute("PRAGMA platform").fetchall()
     fields = ["4", platform, "v1.5.6", "", "C_STRUCT", "", "", ""]
     return b"".join(field.encode().ljust(32, b"\0") for field in reversed(fields)) + bytes(256)
 

@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 
 from proxsql.duckdb.capi import TypeId, symbol
-from proxsql.kernels.buffers import COLUMN, Layout
+from proxsql.kernels.buffers import COLUMN, Layout, span
 from proxsql.kernels.jit import entry_point, helper
 from proxsql.kernels.memory import address_of, call_int, layout, scratch, view
 from proxsql.kernels.rowwise import CALL, ROLES, Fault
@@ -19,6 +19,8 @@ PLAN = layout("next count types offsets compare_rows", call=CALL)
 _CALL_OFFSET = PLAN.fields["call"][1]  # type: ignore[index]
 _CALL_WORDS = CALL.itemsize // 8
 _MOST_ARGUMENTS = 8
+_MOST_ROWS = 2048
+_ENTRY_WORDS = 2 * _MOST_ROWS
 OFFSETS = {role: CALL.fields[role][1] for role in ROLES}  # type: ignore[index]
 
 
@@ -29,7 +31,7 @@ def _external(name: str, result: Any = types.int64) -> Any:
 _extra_info = _external("scalar_function_get_extra_info")
 _chunk_size = _external("data_chunk_get_size")
 _column_count = _external("data_chunk_get_column_count")
-_vector = types.ExternalFunction(symbol("data_chunk_get_vector"), types.int64(types.int64, types.int64))
+_vector: Any = types.ExternalFunction(symbol("data_chunk_get_vector"), types.int64(types.int64, types.int64))
 _type_of = _external("vector_get_column_type")
 _type_id = _external("get_type_id", types.int32)
 _decimal_scale = _external("decimal_scale", types.uint8)
@@ -45,13 +47,13 @@ _array_child = _external("array_vector_get_child")
 
 
 @helper
-def _type(vector: int) -> tuple[int, int, int, int]:
+def _type(vector: int) -> tuple[Any, Any, Any, Any]:
     """A vector's type, the type that stores it, a DECIMAL's scale and an ARRAY's width."""
     slot = scratch(1)
     handle = view(slot, np.int64, 1)
     handle[0] = _type_of(vector)
     kind = storage = np.int64(_type_id(handle[0]))
-    scale, width = 0, _array_size(handle[0]) if kind == TypeId.ARRAY else 1
+    scale, width = np.int64(0), _array_size(handle[0]) if kind == TypeId.ARRAY else 1
     if kind == TypeId.DECIMAL:
         storage, scale = np.int64(_decimal_storage(handle[0])), np.int64(_decimal_scale(handle[0]))
     _destroy_type(slot)
@@ -65,10 +67,14 @@ def _child(vector: int, kind: int) -> int:
 
 @helper
 def _type_word(vector: int) -> int:
-    """The element's storage type in the low byte, then its scale, then whether it is in a list."""
-    child = _child(vector, _type(vector)[0])
-    _, storage, scale, _ = _type(child or vector)
-    return storage | scale << 8 | (child != 0) << 16
+    """The element's storage type in the low byte, then its scale, then how many lists deep it lies."""
+    depth = 0
+    while True:
+        kind, storage, scale, _ = _type(vector)
+        vector = _child(vector, kind)
+        if not vector:
+            return storage | scale << 8 | depth << 16
+        depth += 1
 
 
 @helper
@@ -93,7 +99,8 @@ def _find_plan(function: Any, chunk: int) -> int:
 
 
 @helper
-def _find_buffers(column: Any, vector: int, count: int) -> None:
+def _find_buffers(column: Any, vector: int, count: int) -> int:
+    """Fill in the column, and return the vector of its elements if it is a list."""
     kind, _, _, column.width = _type(vector)
     column.valid, column.step, column.layout = _validity(vector), 1, Layout.FIXED.value
     child = _child(vector, kind)
@@ -104,6 +111,26 @@ def _find_buffers(column: Any, vector: int, count: int) -> None:
         column.layout, column.rows, column.size = Layout.ENTRIES.value, _data(vector), _list_size(vector)
     elif kind == TypeId.VARCHAR or kind == TypeId.BLOB or kind == TypeId.BIT:
         column.layout, column.rows, column.data = Layout.STRINGS.value, column.data, 0
+    return child
+
+
+@helper
+def _flatten(column: Any, lines: int, count: int, entries: int) -> bool:
+    """Make a column of square matrices one of flat lists; False unless each one's lines lie one after another."""
+    inner = view(scratch(_CALL_WORDS), COLUMN, 1)[0]
+    inner.valid_offset = inner.offset = 0
+    _find_buffers(inner, lines, column.size)
+    flat, checked = view(entries, np.int64, 2 * count), (0, 0)
+    for row in range(count):
+        first, size = span(column, row)
+        start = span(inner, first)[0] if size > 0 else 0
+        for line in range(size if (first, size) != checked else 0):
+            if span(inner, first + line) != (start + line * size, size):
+                return False
+        flat[2 * row], flat[2 * row + 1], checked = start, size * size, (first, size)
+    column.layout, column.rows = Layout.ENTRIES.value, entries
+    column.data, column.item_valid, column.size = inner.data, inner.item_valid, inner.size
+    return True
 
 
 @helper
@@ -116,7 +143,11 @@ def _compare(plan_address: int, chunk: int, out: np.ndarray) -> bool:
         view(call, np.int64, _CALL_WORDS)[word] = view(plan_address + _CALL_OFFSET, np.int64, _CALL_WORDS)[word]
     for index, offset in enumerate(view(plan.offsets, np.int64, plan.count)):
         if offset >= 0:
-            _find_buffers(view(call + offset, COLUMN, 1)[0], _vector(chunk, index), len(out))
+            column = view(call + offset, COLUMN, 1)[0]
+            child = _find_buffers(column, _vector(chunk, index), len(out))
+            is_matrix = view(plan.types, np.int64, plan.count)[index] >> 16 > 1
+            if is_matrix and not (len(out) <= _MOST_ROWS and _flatten(column, child, len(out), scratch(_ENTRY_WORDS))):
+                return False
     return call_int(plan.compare_rows, call, len(out), address_of(out)) == Fault.NONE
 
 

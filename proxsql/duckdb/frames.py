@@ -51,12 +51,14 @@ class RelationSource(Source):
         return self.data.project(quoted(name)).limit(0).to_arrow_table().schema.field(0)
 
     def threads(self) -> int:
-        return self.data.query("__proxsql_source", "SELECT current_setting('threads')").fetchall()[0][0]
+        return _beside(self.data, "SELECT current_setting('threads')").fetchall()[0][0]
 
     def deliver(self, result: Result) -> Any:
         if result.grows_as_square:
             next(result.batches(True), None)  # bad input is then an error here, and not in a later query
-        relation = _relation_beside(self.data, _Stream(result) if result.grows_as_square else result.table())
+        relation = _beside(
+            self.data, "FROM __proxsql_result", _Stream(result) if result.grows_as_square else result.table()
+        )
         columns: list[Any] = [duckdb.ColumnExpression(name) for name in result.columns]
         for position, name in enumerate(result.columns):
             source, column = result.origins.get(name, (None, ""))
@@ -65,6 +67,6 @@ class RelationSource(Source):
         return relation.project(*columns)
 
 
-def _relation_beside(relation: duckdb.DuckDBPyRelation, __proxsql_result: Any) -> duckdb.DuckDBPyRelation:
-    """A relation is the only way to its connection, where DuckDB finds the result among this call's variables."""
-    return relation.query("__proxsql_source", "FROM __proxsql_result")
+def _beside(relation: duckdb.DuckDBPyRelation, query: str, __proxsql_result: Any = None) -> Any:
+    """A relation is the only way to its connection, where DuckDB finds a result among this call's variables."""
+    return relation.query("__proxsql_source", query)

@@ -12,7 +12,7 @@ from proxsql.duckdb import chunk
 from proxsql.duckdb.bridge import compare_in_python, message_for
 from proxsql.duckdb.capi import Handle, TypeId
 from proxsql.errors import ProxsqlError
-from proxsql.kernels.buffers import BYTE_STRINGS, COLUMN, element_fields
+from proxsql.kernels.buffers import COLUMN, element_fields
 from proxsql.kernels.memory import Record
 from proxsql.kernels.rowwise import call_for, compare_rows_address
 from proxsql.measures import registry
@@ -44,24 +44,25 @@ class _Argument(NamedTuple):
 
 
 def _argument(word: int) -> _Argument:
-    type_id, scale, in_list = word & 0xFF, word >> 8 & 0xFF, word >> 16
-    if type_id in ELEMENTS:
-        return _Argument("vector" if in_list else "number", ELEMENTS[TypeId(type_id)], scale)
-    if type_id in _STRINGS and not in_list:
+    type_id, scale, depth = word & 0xFF, word >> 8 & 0xFF, word >> 16
+    if type_id in ELEMENTS and depth <= 2:
+        return _Argument(("number", "vector", "matrix")[depth], ELEMENTS[TypeId(type_id)], scale)
+    if type_id in _STRINGS and not depth:
         return _Argument("text" if type_id == TypeId.VARCHAR else "packed", _STRINGS[TypeId(type_id)])
-    return _Argument("null" if type_id == TypeId.NULL and not in_list else "other")
+    return _Argument("null" if type_id == TypeId.NULL and not depth else "other")
 
 
 def _is_compiled(function: Function, arguments: dict[str, _Argument]) -> bool:
     """Whether the compiled loop can take these arguments; anything doubtful is left to the Arrow code."""
     measure, a, b = function.measure, arguments["a"], arguments["b"]
+    square = measure.coefficients is not None and measure.coefficients.square
+    options = {"w": ["vector"], "c": ["vector", "matrix"] if square else ["vector"]}
     return (
         all(each.element is not None for each in arguments.values())
-        and all(each.sort != "number" and accepts(measure, each.element or "") for each in (a, b))
+        and all(each.sort not in ("number", "matrix") and accepts(measure, each.element or "") for each in (a, b))
         and (a.sort == "text") == (b.sort == "text")
-        and all(arguments[role].sort == "vector" for role in ("w", "c") if role in arguments)
+        and all(arguments[role].sort in sorts for role, sorts in options.items() if role in arguments)
         and ("w" not in arguments or measure.weighted)
-        and not (measure.coefficients and measure.coefficients.square)
     )
 
 
@@ -74,11 +75,10 @@ def _plan(function: Function, words: np.ndarray) -> Record:
     by_role = {role: argument for role, argument in zip(order, arguments, strict=True) if role}
     if _is_compiled(function, by_role):
         elements = {role: str(argument.element) for role, argument in by_role.items()}
-        call = call_for(function, elements)
+        call = call_for(function, {role: "decimal" if by_role[role].scale else name for role, name in elements.items()})
         for role, element in elements.items():
             is_label = role in "ab" and function.measure.family == "position"
-            exact = is_label and element not in ("float32", "float64", *BYTE_STRINGS)
-            call.update(**{role: Record(COLUMN, **element_fields(element, by_role[role].scale), exact=exact)})
+            call.update(**{role: Record(COLUMN, **element_fields(element, by_role[role].scale, is_label))})
         offsets = np.array([chunk.OFFSETS.get(role or "", -1) for role in order], np.int64)
         plan.update(call=call, compare_rows=compare_rows_address(), offsets=offsets)
     return plan

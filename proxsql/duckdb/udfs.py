@@ -24,7 +24,9 @@ def create(con: duckdb.DuckDBPyConnection, name: str, function: ArrowFunction, r
     con.create_function(name, function, None, result, **options)  # type: ignore[call-overload]
 
 
-def add_function(con: duckdb.DuckDBPyConnection, name: str, function: ArrowFunction, result: str, *, volatile: bool = False) -> None:
+def add_function(
+    con: duckdb.DuckDBPyConnection, name: str, function: ArrowFunction, result: str, *, volatile: bool = False
+) -> None:
     """Add a function, or an overload of one, to the database. A cursor keeps it out of the user's transaction."""
     with con.cursor() as cursor:
         create(cursor, name, function, result, volatile)
@@ -38,14 +40,15 @@ def compare(name: str, bits: Sequence[bool], columns: Sequence[pa.ChunkedArray])
 
 @cache
 def _overload(name: str, bits: tuple[bool, bool], *, options: bool) -> ArrowFunction:
-    """DuckDB reads types from the signature. It takes `*rest` as one or more arguments, and no annotation as any type."""
+    """DuckDB reads the signature: `*rest` is one or more arguments, and no annotation is any type."""
 
     def function(*columns: pa.ChunkedArray) -> pa.Array:
         return compare(name, bits, columns)
 
     plain = inspect.Parameter
     parameters = [
-        plain(side, plain.POSITIONAL_ONLY, annotation=duckdb.sqltypes.BIT if is_bit else plain.empty) for side, is_bit in zip("ab", bits, strict=True)
+        plain(side, plain.POSITIONAL_ONLY, annotation=duckdb.sqltypes.BIT if is_bit else plain.empty)
+        for side, is_bit in zip("ab", bits, strict=True)
     ]
     function.__signature__ = inspect.Signature(parameters + [plain("rest", plain.VAR_POSITIONAL)] * options)  # type: ignore[attr-defined]
     return function

@@ -1,4 +1,4 @@
-"""The SQL table macros, written out from the operations: `python -m proxsql.duckdb.write_macros` rewrites their files."""
+"""The SQL table macros, written out from the operations. Running this module rewrites their files."""
 
 import textwrap
 from collections.abc import Iterable

@@ -89,7 +89,7 @@ def numpy_table(array: np.ndarray, by_column: bool) -> pa.Table:
     if array.ndim != 2 or array.shape[1] == 0:
         raise ProxsqlError(f"the array has shape {array.shape}; it needs one row for each item and at least one column")
     if isinstance(array, np.ma.MaskedArray):
-        array = array.astype(np.float64 if array.dtype.kind in "biuf" else object).filled(np.nan)
+        array = np.ma.filled(array.astype(np.float64 if array.dtype.kind in "biuf" else object), np.nan)
     array = np.asarray(array, array.dtype.newbyteorder("="))
     try:
         if by_column or array.dtype.kind not in "biuf":

@@ -10,6 +10,7 @@ from numba import types
 
 from proxsql.kernels.jit import entry_point, helper, inline
 from proxsql.kernels.memory import call_int, layout, view
+from proxsql.kernels.simd.pairs import ELEMENTS
 
 
 class Layout(IntEnum):
@@ -34,6 +35,7 @@ COLUMN = layout(
 )
 INEXACT = -1  # a loader's answer when a column must be exact and float64 cannot tell its values apart
 _EXACT_UP_TO = 2.0**50
+_BITS_OF_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little").astype(np.float64)
 
 
 @inline
@@ -42,7 +44,7 @@ def _bit(bitmap: int, position: int) -> bool:
 
 
 @inline
-def span(column: Any, row: int) -> tuple[int, int]:
+def span(column: Any, row: int) -> tuple[Any, Any]:
     """Where a row starts among the elements, and its length, which is −1 for NULL."""
     row *= column.step
     kind = column.layout
@@ -141,7 +143,13 @@ def _huge_integers(signed: bool) -> Callable[..., int]:
 
 def _load_booleans(address: int, start: int, length: int, out: int) -> int:
     bitmap, values = _column(address).data, view(out, np.float64, length)
-    for i in range(length):
+    source, shift = view(bitmap + (start >> 3), np.uint8, (length + (start & 7) + 7) >> 3), start & 7
+    for i in range(length >> 3):
+        byte = (np.int64(source[i]) | np.int64(source[i + (shift > 0)]) << 8) >> shift & 0xFF
+        eight = view(out + 64 * i, np.float64, 8)
+        for bit in range(8):
+            eight[bit] = _BITS_OF_BYTE[byte, bit]
+    for i in range(length & -8, length):
         values[i] = _bit(bitmap, start + i)
     return length
 
@@ -169,7 +177,7 @@ def _load_text(address: int, start: int, length: int, out: int) -> int:
 def packed_bits(column: Any, start: int, length: int) -> tuple[int, int, int]:
     """The address and number of a BIT or BLOB value's bytes, and how many leading bits are padding (all ones)."""
     if column.padded and length > 0:
-        return column.data + start + 1, length - 1, np.int64(view(column.data + start, np.uint8, 1)[0] & 7)
+        return column.data + start + 1, length - 1, int(view(column.data + start, np.uint8, 1)[0] & 7)
     return column.data + start, length, 0
 
 
@@ -182,8 +190,11 @@ def _load_bits(address: int, start: int, length: int, out: int) -> int:
 
 
 @cache
-def element_fields(element: str, scale: int = 0) -> dict[str, Any]:
-    """The fields of a column that follow from its element type; `scale` is a decimal's."""
+def element_fields(element: str, scale: int = 0, labels: bool = False) -> dict[str, Any]:
+    """The fields of a column that follow from its element type; `scale` is a decimal's.
+
+    Integers that are `labels` must stay distinct, which float64 cannot promise for large ones.
+    """
 
     def define() -> Callable[..., int]:
         if element.endswith("int128"):
@@ -193,8 +204,9 @@ def element_fields(element: str, scale: int = 0) -> dict[str, Any]:
 
     return {
         "loader": entry_point(("load", element), types.int64(*[types.int64] * 4), define),
-        "item_bytes": {"float32": 4, "float64": 8}.get(element, 0),
+        "item_bytes": np.dtype(element).itemsize if element in ELEMENTS and not scale else 0,  # 0: it must be loaded
         "growth": 8 if element in PACKED else 1,
+        "exact": labels and element.endswith(("int64", "int128")),
         "padded": element == "bit",
         "divisor": 10.0**scale,
     }

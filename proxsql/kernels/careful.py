@@ -10,13 +10,14 @@ from numba import types
 from proxsql.kernels.jit import entry_point, helper
 from proxsql.kernels.memory import Record, address_of, call_float, call_int, layout, view
 from proxsql.kernels.simd.pairs import Variant, pair_kernel, prepare_kernel
-from proxsql.measures.model import Fold, Measure, Rescale
+from proxsql.measures.model import Domain, Fold, Measure, Rescale
 
 FLOOR = 1e-280  # a guarded sum below this may have lost terms to underflow
 _SAFE_EXPONENT = 200  # rows scaled to 2^200 can be squared twice, and keep their small coordinates
 
 RULE = layout(
-    "careful pair weighted_pair prepare rescale degree plain_sum compacts empty_is_zero similarity whole width",
+    "careful pair weighted_pair prepare rescale degree plain_sum compacts empty_is_zero similarity "
+    "restricted whole width",
     "power low high first_limit",
 )
 
@@ -39,6 +40,7 @@ def rule_for(measure: Measure, *, weighted: bool, similarity: bool = False) -> R
         compacts=not isinstance(maths, Fold) and measure.coefficients is None,
         empty_is_zero=measure.family == "position",
         similarity=similarity,
+        restricted=domain != Domain(),
         whole=domain.whole,
         width=domain.width,
         low=domain.low,
@@ -83,7 +85,7 @@ def _shift(row: np.ndarray, largest: float) -> int:
 
 @helper
 def _rescale(rule: Any, x: np.ndarray, y: np.ndarray) -> tuple[float, int]:
-    """Bring the rows to a safe size. Multiplying their distance by a factor, `degree` times, and 2^exponent undoes it."""
+    """Bring the rows to a safe size. The true distance is theirs times factor^degree times 2^exponent."""
     largest_x, largest_y = _largest(x), _largest(y)
     if rule.rescale == Rescale.EACH_ROW:
         return 1.0, (_shift(x, largest_x) + _shift(y, largest_y)) * rule.degree

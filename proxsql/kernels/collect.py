@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from proxsql.kernels.jit import helper, inline, loop
-from proxsql.kernels.memory import call_float, layout, lowest_bit, view
-from proxsql.kernels.panels import no_limits, panel_count, run_tile, tile_hits, tile_values
+from proxsql.kernels.memory import address_of, call_float, call_int, layout, lowest_bit, popcount, scratch, view
+from proxsql.kernels.panels import CHUNK, no_limits, panel_count, run_tile, tile_hits, tile_values
 from proxsql.kernels.screens import SCREEN
 from proxsql.kernels.simd.tiles import PANEL
 from proxsql.kernels.space import distance_of_usable
 
+NO_NEIGHBOUR = -1
+_CHUNK_PANELS = CHUNK // PANEL
 NO_ROW = np.iinfo(np.int64).max
 _KEPT_SORTED = 32  # a short heap is kept in descending order, which costs fewer mispredicted branches
 ENTRY = np.dtype([("dist", np.float64), ("row", np.int64)])
@@ -23,7 +25,8 @@ PAIR = np.dtype([("left", np.int64), ("right", np.int64), ("dist", np.float64)])
 SEARCH = layout(
     # With `starts`, each slot keeps its nearest in `heaps`; without, all pairs within the radius go to `pairs`.
     # `mirror`: both sides have the same slots, and a pair is proposed once.
-    "scorer left_rows right_rows left_sizes right_sizes limits starts heaps pairs capacity found self_join mirror stop",
+    "scorer left_rows right_rows left_sizes right_sizes limits starts heaps pairs capacity found self_join mirror stop "
+    "promising tighten",
     "radius tolerance",
     screen=SCREEN,
 )
@@ -132,6 +135,23 @@ def confirm(search: Any, a: int, b: int, dist: float) -> int:
     return KEPT
 
 
+@inline
+def _confirm_hits(
+    search: Any, a: int, first_column: int, hits: np.ndarray, values: np.ndarray, column_limits: int
+) -> None:
+    for panel in range(len(hits)):
+        bits = hits[panel]
+        while bits:
+            column = panel * PANEL + lowest_bit(bits)
+            bits &= bits - 1
+            b = first_column + column
+            if column >= len(values) or (search.mirror and b <= a):
+                continue
+            # The limits may have tightened since the tile ran.
+            if not values[column] > max(item(search.limits, np.float64, a), item(column_limits, np.float64, column)):
+                confirm(search, a, b, values[column] if search.screen.exact else UNKNOWN)
+
+
 @helper
 def visit(search: Any, bench: int, panels: int, first_row: int, rows: int, first_column: int, columns: int) -> None:
     """Screen the packed strip against packed columns, and confirm the hits."""
@@ -140,48 +160,44 @@ def visit(search: Any, bench: int, panels: int, first_row: int, rows: int, first
     sizes = search.left_sizes + 8 * first_row, search.right_sizes + 8 * first_column
     if not run_tile(search.screen, bench, panels, count, limits, sizes):
         return
+    chosen = view(scratch(_CHUNK_PANELS), np.int64, count)
     for row in range(rows):
-        a, hits, values = first_row + row, tile_hits(bench, row, count), tile_values(bench, row)
-        for panel in range(count):
-            bits = hits[panel]
-            while bits:
-                column = panel * PANEL + lowest_bit(bits)
-                bits &= bits - 1
-                b = first_column + column
-                if column >= columns or (search.mirror and b <= a):
-                    continue
-                # The limits may have tightened since the tile ran.
-                if not values[column] > max(item(limits[0], np.float64, row), item(limits[1], np.float64, column)):
-                    confirm(search, a, b, values[column] if search.screen.exact else UNKNOWN)
+        a, hits, values = first_row + row, tile_hits(bench, row, count), tile_values(bench, row)[:columns]
+        # Taking the best of a flood first fills the heap with rows that will stay, and rules out most of the others.
+        if search.starts and not both_keep and popcount(np.uint64(hits[0])) > len(heap_of(search, a)) + 2:
+            k = len(heap_of(search, a)) + search.self_join
+            call_int(search.promising, address_of(values), count, k, address_of(hits), address_of(chosen))
+            _confirm_hits(search, a, first_column, chosen, values, limits[1])
+            call_int(search.tighten, address_of(values), count, item(search.limits, np.float64, a), address_of(hits))
+        _confirm_hits(search, a, first_column, hits, values, limits[1])
+
+
+@loop
+def count_nearest(search: Any, first: int, stop: int, slots: np.ndarray, counts: np.ndarray) -> None:
+    """Sort each heap, and note each left row's slot and how many neighbours it has."""
+    for slot in range(first, stop):
+        heap, row = heap_of(search, slot), item(search.left_rows, np.int64, slot)
+        sort_heap(heap)
+        found = len(heap)
+        while found and heap[found - 1].row == NO_ROW:
+            found -= 1
+        slots[row], counts[row] = slot, found
 
 
 @loop
 def gather_nearest(
-    search: Any,
-    first: int,
-    targets: np.ndarray,
-    left: np.ndarray,
-    right: np.ndarray,
-    dist: np.ndarray,
-    rank: np.ndarray,
+    search: Any, first: int, stop: int, slots: np.ndarray, counts: np.ndarray, starts: np.ndarray, out: np.ndarray
 ) -> None:
-    """Write the sorted heaps of the slots from `first` on, each at its target position."""
-    for offset, at in enumerate(targets):
-        heap = heap_of(search, first + offset)
-        sort_heap(heap)
-        for place in range(len(heap)):
-            if heap[place].row != NO_ROW:
-                left[at + place] = item(search.left_rows, np.int64, first + offset)
-                right[at + place], dist[at + place], rank[at + place] = heap[place].row, heap[place].dist, place + 1
-
-
-@loop
-def count_nearest(search: Any, slots: int, counts: np.ndarray) -> None:
-    """How many neighbours each left row has."""
-    for slot in range(slots):
-        heap = heap_of(search, slot)
-        found = len(heap)
-        if heap[0].row == NO_ROW:
-            for entry in heap:
-                found -= entry.row == NO_ROW
-        counts[item(search.left_rows, np.int64, slot)] = found
+    """Write the rows' neighbours as left, right, the distance's bits and rank."""
+    left, right, dist, rank = out[0], out[1], out[2].view(np.float64), out[3]
+    for row in range(first, stop):
+        at = starts[row]
+        left[at], right[at], dist[at], rank[at] = row, NO_NEIGHBOUR, np.nan, NO_NEIGHBOUR
+        for place in range(counts[row]):
+            entry = heap_of(search, slots[row])[place]
+            left[at + place], right[at + place], dist[at + place], rank[at + place] = (
+                row,
+                entry.row,
+                entry.dist,
+                place + 1,
+            )

@@ -29,7 +29,7 @@ def _words(side: Any, form: int, row: int, part: int) -> np.ndarray:
 
 
 @helper
-def _hash(side: Any, form: int, row: int, group: int) -> int:
+def _hash(side: Any, form: int, row: int, group: int) -> np.int64:
     total = np.uint64(group)
     for part in range(2):
         words = _words(side, form, row, part)

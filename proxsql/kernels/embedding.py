@@ -25,7 +25,7 @@ class Embedding:
         self._origin = np.zeros(space.width)
         self.width = space.width
         self._error = _ROUNDING * (space.width + 8)
-        # Rows are shifted before they are scaled or mixed, which would otherwise round away differences beside an offset.
+        # Shifting comes first, since scaling or mixing would round away small differences beside an offset.
         if (centred and not self._unit and not self._embed) or space.coefficients is not None:
             self._origin = self._middle(self._sample_rows(256))
         if self._embed:

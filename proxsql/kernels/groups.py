@@ -37,7 +37,7 @@ class Slots(NamedTuple):
         rows = np.flatnonzero(groups != NO_GROUP)
         if count <= 1:
             return Slots(rows, np.array([0, len(rows)][: count + 1]))
-        rows = rows[np.argsort(groups[rows], kind="stable")]
+        rows = np.sort(groups[rows] * len(groups) + rows) % len(groups)  # far quicker than a stable argsort
         return Slots(rows, np.searchsorted(groups[rows], np.arange(count + 1)))
 
     @property

@@ -1,4 +1,4 @@
-"""The strategy for sets and sparse maps: an inverted index adds up each row's overlap with the rows that share a key."""
+"""The strategy for sets and sparse maps: an inverted index adds up a row's overlap with those that share a key."""
 
 from typing import Any
 
@@ -158,7 +158,7 @@ def _locate(index: Any, keys: np.ndarray, first: int, stop: int, starts: np.ndar
 
 @allocating
 def _drop_suffix(index: Any, values: np.ndarray, lengths: np.ndarray, size: float, limit: float) -> float:
-    """Prefix filtering: leave out the commonest keys while a row that shares only those is too far. Return their size."""
+    """Prefix filtering: leave out the commonest keys while sharing only those is too far. Return their size."""
     memory = scratch(96)
     trial, suffix = view(memory, np.float64, PANEL), 0.0
     order = np.argsort(lengths)
@@ -188,7 +188,7 @@ def _accumulate(index: Any, start: int, length: int, value: float, overlaps: np.
 
 
 @helper
-def _collect(slots: np.ndarray, overlaps: np.ndarray, touched: np.ndarray, totals: np.ndarray, count: int) -> int:
+def _collect(slots: np.ndarray, overlaps: np.ndarray, touched: np.ndarray, totals: np.ndarray, count: int) -> Any:
     """Move the slots' overlaps to the end of a list, each once, and return its new length."""
     bits, end = view(address_of(overlaps), np.int64, len(overlaps)), np.uint64(count)
     for slot in slots:
@@ -204,7 +204,9 @@ def _limit(search: Any, index: Any, a: int, size: float) -> float:
 
 
 @helper
-def _scan(search: Any, index: Any, a: int, candidates: tuple[int, int, int, int], best: np.ndarray, exact: bool) -> None:
+def _scan(
+    search: Any, index: Any, a: int, candidates: tuple[int, int, int, int], best: np.ndarray, exact: bool
+) -> None:
     """Confirm the candidates (addresses of slots, overlaps and sizes, then their count) that the bound lets through.
 
     For nearest neighbours a first pass picks the most promising into `best`, which tightens the limit at once.
@@ -242,12 +244,16 @@ def _scan(search: Any, index: Any, a: int, candidates: tuple[int, int, int, int]
 
 
 @helper
-def _try_disjoint(search: Any, index: Any, a: int, first: int, stop: int, touched: np.ndarray, seen: np.ndarray) -> None:
+def _try_disjoint(
+    search: Any, index: Any, a: int, first: int, stop: int, touched: np.ndarray, seen: np.ndarray
+) -> None:
     """Offer the rows that share no key with this one, nearest first, until one is too far."""
     size, memory = item(search.left_sizes, np.float64, a), scratch(96)
     view(memory, np.float64, PANEL)[:] = 0.0
     view(memory + 8 * PANEL, np.float64, PANEL)[:] = 0.0 if index.grows else 1.0
-    if not call_int(index.kernel, memory, memory + 8 * PANEL, size, _limit(search, index, a, size), memory + 16 * PANEL):
+    if not call_int(
+        index.kernel, memory, memory + 8 * PANEL, size, _limit(search, index, a, size), memory + 16 * PANEL
+    ):
         return
     for slot in touched:
         seen[slot] = a

@@ -9,6 +9,8 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba import extending
+from numba.core import config
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
@@ -20,6 +22,7 @@ helper = register_jitable(_nrt=False, **_OPTIONS)
 """For functions that loops call and that allocate nothing; they carry no reference counting."""
 inline = register_jitable(_nrt=True, forceinline=True, **_OPTIONS)
 allocating = register_jitable(_nrt=True, **_OPTIONS)
+intrinsic: Any = extending.intrinsic  # its callers leave out the typing context, which its annotations do not say
 
 
 @cache
@@ -32,7 +35,7 @@ def _source_digest() -> bytes:
 def _compile(decorator: Callable[..., Any], function: Callable[..., Any], label: str, stored: bool) -> Any:
     """Compile under a name of its own, which gives it its own cache file: processes then never race on an index."""
     copy = python_types.FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
-    digest = hashlib.sha256(_source_digest() + f"{label}{numba.config.BOUNDSCHECK}".encode()).hexdigest()[:16]
+    digest = hashlib.sha256(_source_digest() + f"{label}{vars(config)['BOUNDSCHECK']}".encode()).hexdigest()[:16]
     copy.__qualname__ = f"{function.__name__}_{digest}"
     try:
         return decorator(cache=stored, **_OPTIONS)(copy)
@@ -50,7 +53,7 @@ def _once(key: Hashable, build: Callable[[], Any]) -> Any:
     return _loaded[key]
 
 
-def _type_key(argument: Any) -> Hashable:
+def _type_key(argument: Any) -> Any:
     if isinstance(argument, np.ndarray):
         return argument.dtype, argument.ndim, argument.flags.c_contiguous, argument.flags.writeable
     return argument.dtype if isinstance(argument, np.generic) else type(argument)

@@ -6,10 +6,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from proxsql.kernels.jit import inline
+from proxsql.kernels.jit import inline, intrinsic
 
 _I64 = ir.IntType(64)
 

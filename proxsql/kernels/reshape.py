@@ -68,7 +68,6 @@ def survey(rule: Any, rows: np.ndarray, gaps: np.ndarray, sizes: np.ndarray) -> 
     """
     kind = sizes.dtype.type
     magnitude, infinite = kind(np.iinfo(sizes.dtype).max), np.full(1, np.inf, rows.dtype).view(sizes.dtype)[0]
-    restricted = rule.low > -1e308 or rule.first_limit < 1e308
     smallest, largest = infinite, kind(0)
     for row in range(len(rows)):
         line, unknown = sizes[row], kind(0)
@@ -78,7 +77,7 @@ def survey(rule: Any, rows: np.ndarray, gaps: np.ndarray, sizes: np.ndarray) -> 
             smallest = min(smallest, size if size else infinite)
             largest = max(largest, size if size <= infinite else kind(0))
         gaps[row] = unknown
-        if (restricted or largest == infinite) and first_violation(rule, rows[row]) >= 0:
+        if (rule.restricted or largest == infinite) and first_violation(rule, rows[row]) >= 0:
             return float(rows[row, first_violation(rule, rows[row])]), 0.0, 0.0
     extremes = np.array([smallest, largest], sizes.dtype).view(rows.dtype)
     return np.nan, float(extremes[0]), float(extremes[1])

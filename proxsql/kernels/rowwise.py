@@ -17,8 +17,8 @@ from proxsql.kernels.careful import FLOOR, RULE, first_violation, rule_for
 from proxsql.kernels.counts import COUNT_PATTERN, count_bytes
 from proxsql.kernels.jit import entry_point, helper, inline
 from proxsql.kernels.memory import Record, address_of, aligned, call_float, call_int, layout, scratch, view
-from proxsql.kernels.simd.pairs import GROUP, Variant, batch_kernel
-from proxsql.measures.model import LARGEST, Fold, Function
+from proxsql.kernels.simd.pairs import ELEMENTS, GROUP, Variant, batch_kernel
+from proxsql.measures.model import LARGEST, REJECTED, Fold, Function
 
 ROLES = ("a", "b", "p", "w", "c", "missing")
 CALL = layout(
@@ -32,6 +32,7 @@ DEFAULT_P = 2.0
 _BATCH = 256
 _TABLE_WORDS = 9 * _BATCH + 8
 _POOL = 2048  # float64 values of one argument that are widened at a time, so that they stay in the first cache
+_MOST_COEFFICIENTS = 1 << 20
 _SKIP, _NULL = (int.from_bytes(word, "little") for word in (b"skip", b"null"))
 
 
@@ -48,6 +49,7 @@ class Fault(IntEnum):
     EXPONENT = 9
     MODE = 10
     INEXACT = 11
+    MATRIX = 12
 
 
 def call_for(function: Function, elements: dict[str, str]) -> Record:
@@ -60,8 +62,8 @@ def _blank_call(function: Function, element_of_role: tuple[tuple[str, str], ...]
     measure, elements = function.measure, dict(element_of_role)
     packed = elements.get("a") in PACKED and elements.get("b") in PACKED and "w" not in elements
     loads_all = measure.prepare is not None or not isinstance(measure.maths, Fold)
-    a_single, b_single = (elements.get(role) == "float32" and not loads_all for role in "ab")
-    variant = Variant(a_single, b_single, weighted=packed or "w" in elements)
+    a, b = (elements[role] if elements[role] in ELEMENTS and not loads_all else "float64" for role in "ab")
+    variant = Variant(a, b, weighted=packed or "w" in elements)
     return Record(
         CALL,
         rule=rule_for(measure, weighted="w" in elements, similarity=function.similarity),
@@ -181,12 +183,14 @@ def _settle_within(call: Any, address: int, row: int, result: np.ndarray, a: int
             return _fail(call, Fault.COEFFICIENT, coefficients[position], 0.0)
     w = w if w_size >= 0 else 0
     result[0] = call_float(call.rule.careful, address + _RULE, a, b, 0, n, w, c, p, skip | call.skips)
+    if call.square and result[0] == REJECTED:
+        return Fault.MATRIX.value
     return Fault.NONE.value
 
 
 @helper
 def _point(column: Any, first: int, addresses: np.ndarray, lengths: np.ndarray) -> None:
-    """Find float rows where they lie. A row that has to be settled alone gets length −1."""
+    """Find rows where they lie. A row that has to be settled alone gets length −1."""
     count, data, item_bytes = len(addresses), column.data, column.item_bytes
     row = column.valid_offset + first * column.step
     complete = column.valid == 0 or all_valid(column.valid, row, row + (count if column.step else 1))
@@ -235,9 +239,8 @@ def _widen(
         if offset in (_W, _C):
             plain = _first_below(values, 0.0 if offset == _W else _lowest_coefficient(call)) < 0
         else:
-            plain = not call.loads_all or (
-                _first_below(values, -LARGEST) < 0 and first_violation(call.rule, values) < 0
-            )
+            plain = not call.loads_all or _first_below(values, -LARGEST) < 0
+            plain = plain and not (call.loads_all and call.rule.restricted and first_violation(call.rule, values) >= 0)
         lengths[i] = length if plain else -1
 
 
@@ -323,6 +326,7 @@ def _compare_batch(call: Any, address: int, first: int, count: int, pool: int, r
         for i in range(count):
             a, b, c = table[i], table[_BATCH + i], table[3 * _BATCH + i]
             out[i] = call_float(call.rule.pair, a, b, n[i], 0, c, p, FLOOR, similarity) if n[i] else np.nan
+            out[i] = np.nan if out[i] == REJECTED else out[i]
         return True
     padded = (count + GROUP - 1) // GROUP * GROUP
     for i in range(count, padded):
@@ -337,13 +341,13 @@ def _compare_batch(call: Any, address: int, first: int, count: int, pool: int, r
 
 def _compare_rows(address: int, count: int, out: int) -> int:
     call = view(address, CALL, 1)[0]
-    longest = max(_longest(call.w, count), _longest(call.c, count), 1)
+    longest = max(_longest(call.w, count), 1)
     for column in (call.a, call.b):
         if _is_copied(call, column):
             longest = max(longest, _longest(column, count))
-    at_once = min(max(_POOL // longest, 1), _BATCH)
+    at_once = max(min(_POOL // longest, _MOST_COEFFICIENTS // max(_longest(call.c, count), 1), _BATCH), 1)
     at_once -= at_once % GROUP if at_once > GROUP else 0
-    pool = np.empty(4 * at_once * longest)
+    pool = np.empty(at_once * (3 * longest + _longest(call.c, count) + 1))  # the coefficients come last
     for first in range(0, count, at_once):
         answers = view(out + 8 * first, np.float64, min(at_once, count - first))
         unsettled = _compare_batch(call, address, first, len(answers), address_of(pool), at_once * longest, answers)

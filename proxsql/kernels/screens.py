@@ -19,7 +19,7 @@ from proxsql.measures.model import Fold
 # An `exact` screen works on counts, so its values are the distances to the last bit.
 SCREEN = layout("tile box limit width item_bytes lane_bytes left right w c exact count_bound", "p floor total slack")
 _SHORTLIST_FROM_WIDTH = 6
-_SAMPLE = 128
+_SAMPLE = 64
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,12 @@ def _exact_screen(space: Space) -> Screen:
     """Tiles of the distances themselves."""
     measure = space.measure
     if space.form == Form.BITS:
-        fields = {"tile": tiles.bits_tile(measure), "total": space.width, "count_bound": measure.count_bound, "exact": True}
+        fields: dict[str, Any] = {
+            "tile": tiles.bits_tile(measure),
+            "total": space.width,
+            "count_bound": measure.count_bound,
+            "exact": True,
+        }
         return Screen(_each(space, lambda side: side.values), _each(space, lambda side: side.sizes), fields)
     if space.form != Form.DENSE or not isinstance(measure.maths, Fold) or space.flip:
         return Screen()
@@ -113,9 +118,9 @@ def join_screen(space: Space, work: Work) -> Screen:
     """The quickest screen for searching block by block."""
     p = norm_power(space)
     has_dots = p == 2 or (space.measure.from_dot is not None and not space.gaps)
-    if space.form == Form.DENSE and has_dots and space.width >= _SHORTLIST_FROM_WIDTH and Embedding.is_possible(space):
-        if screen := _shortlist_screen(space, work):
-            return screen
+    is_wide = space.form == Form.DENSE and space.width >= _SHORTLIST_FROM_WIDTH
+    if is_wide and has_dots and Embedding.is_possible(space) and (screen := _shortlist_screen(space, work)):
+        return screen
     if space.form == Form.DENSE and p is not None:
         return points_screen(space, work)
     return _exact_screen(space)

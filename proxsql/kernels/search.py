@@ -20,12 +20,12 @@ from proxsql.kernels.limits import require_memory
 from proxsql.kernels.memory import Record
 from proxsql.kernels.panels import CHUNK
 from proxsql.kernels.screens import Screen, join_screen, norm_power, points_screen
+from proxsql.kernels.simd.selection import promising_kernel, tighten_kernel
 from proxsql.kernels.simd.tiles import PANEL, STRIP, box_kernel
 from proxsql.kernels.space import Form, Space
 from proxsql.kernels.tree import Tree, sort_spatially
 from proxsql.kernels.work import Work
 
-NO_NEIGHBOUR = -1
 _SCREEN_FROM_PAIRS = 4096
 _SCREEN_FROM_ROWS = 8  # with fewer rows on one side, preparing a screen costs more than it saves
 _TREE_FROM_ROWS = 512
@@ -62,7 +62,7 @@ class _Search:
         if not shared:
             groups = groups.only(np.append(self.right.sizes, 0)[groups.left] > 0, space.right.usable)
         self.left = self.right if shared else Slots.of(groups.left, count)
-        if k is not None and len(self.left.rows) > CHUNK:
+        if k is not None and min(self.left.sizes.max(initial=0), self.right.sizes.max(initial=0)) > CHUNK:
             self._drop_spare_copies(k)
         self.mirror = self.left is self.right and space.measure.symmetric
 
@@ -112,6 +112,8 @@ class _Search:
         """Sorted data would offer ever nearer rows, each to be confirmed; shuffled, few of them are."""
         if not self.screen.rows or (self.k is None and not self.screen.fields.get("count_bound")):
             return
+        if self.right.sizes.max() <= CHUNK and not self.screen.fields.get("count_bound"):
+            return
         random = np.random.default_rng(0)
         sides = {id(self.right): (self.right, -1)}
         if self.screen.fields.get("count_bound"):
@@ -156,11 +158,11 @@ class _Search:
             require_memory(starts[-1] * _BYTES_A_NEIGHBOUR, f"a result of {starts[-1]:,} rows", "lower k")
             heaps = np.empty(starts[-1], ENTRY)
             heaps["dist"], heaps["row"] = np.inf, NO_ROW
-            record.update(starts=starts, heaps=heaps)
+            record.update(starts=starts, heaps=heaps, promising=promising_kernel(), tighten=tighten_kernel())
         return record
 
     def _dot_tolerance(self) -> float:
-        """A signed sum can cancel, so its error is relative to its terms. Bounds from an overlap allow for it already."""
+        """A signed sum can cancel, so its error is relative to its terms. Overlap bounds allow for that already."""
         if self.space.measure.low >= 0 or self.index or self.screen.sizes:
             return 1e-300
         largest = self.space.magnitudes[1]
@@ -184,10 +186,14 @@ class _Search:
         task_area = CHUNK**2 * (4 if self.screen.rows else 1)
         small = (areas > 0) & (areas <= task_area)
         cuts = np.flatnonzero(np.diff(np.cumsum(areas[small] + CHUNK) // task_area)) + 1
-        tasks = [_Task(_on(kernel, blocks), mirror) for blocks in np.split(whole[small], cuts) if len(blocks)]
+        # A row's first block fills its heap. Seen whole, and not mirrored, it can be taken best first.
+        first_mirrors = mirror and (self.k is None or not self.screen.rows)
+        tasks = [_Task(_on(kernel, blocks), first_mirrors) for blocks in np.split(whole[small], cuts) if len(blocks)]
         for block in whole[areas > task_area].tolist():
             for piece, writes in self._pieces(*block, mirror=mirror):
-                tasks.append(_Task(_on(kernel, np.array([piece])), mirror, writes))
+                tasks.append(
+                    _Task(_on(kernel, np.array([piece])), first_mirrors if piece[0] == piece[2] else mirror, writes)
+                )
         return tasks
 
     def _pieces(
@@ -236,15 +242,15 @@ def nearest(space: Space, groups: Groups, k: int, radius: float, work: Work) -> 
     work.run([partial(run, task, [locks[block] for block in task.writes]) for task in search.tasks])
 
     record, rows = search.record.value, search.left.rows
-    counts, starts = np.zeros(len(space.left), np.int64), np.zeros(len(space.left) + 1, np.int64)
-    collect.count_nearest(record, len(rows), counts)
+    slots, counts = np.zeros((2, len(space.left)), np.int64)
+    work.by_rows(len(rows), k, lambda part: collect.count_nearest(record, part.start, part.stop, slots, counts))
+    starts = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(np.maximum(counts, 1), out=starts[1:])
-    found = Nearest(*(np.empty(starts[-1], kind) for kind in (np.int64, np.int64, np.float64, np.int64)), starts)
-    alone = np.flatnonzero(counts == 0)
-    for column, content in zip(found[:4], (alone, NO_NEIGHBOUR, np.nan, NO_NEIGHBOUR), strict=True):
-        column[starts[alone]] = content
-    work.by_rows(len(rows), k, lambda part: collect.gather_nearest(record, part.start, starts[rows[part]], *found[:4]))
-    return found
+    out = np.empty((4, starts[-1]), np.int64)
+    work.by_rows(
+        len(counts), k, lambda part: collect.gather_nearest(record, part.start, part.stop, slots, counts, starts, out)
+    )
+    return Nearest(out[0], out[1], out[2].view(np.float64), out[3], starts)
 
 
 def within(space: Space, groups: Groups, radius: float, work: Work) -> Iterator[np.ndarray]:

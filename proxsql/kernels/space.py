@@ -91,16 +91,16 @@ class Space:
     @cached_property
     def scorer(self) -> Record:
         weighted = self.weights is not None or self.form in (Form.BITS, Form.SETS)
-        single = self.left.ready.dtype == np.float32
+        element = "float32" if self.left.ready.dtype == np.float32 else "float64"
         is_fold = isinstance(self.measure.maths, Fold)
         skipping = self.gaps and self.measure.prepare is None and self.form == Form.DENSE
-        has_pair = is_fold or not (self.gaps or single)
+        has_pair = is_fold or not self.gaps
         function = {Form.DENSE: _dense, Form.BITS: _bits, Form.SETS: _sets, Form.MAPS: _maps}[self.form]
         return Record(
             SCORER,
             distance=entry_point((function.__name__,), types.float64(*[types.int64] * 3), lambda: function),
             rule=rule_for(self.measure, weighted=self.weights is not None, similarity=self.similarity),
-            pair=pair_kernel(self.measure, Variant(single, single, weighted, skipping)) if has_pair else 0,
+            pair=pair_kernel(self.measure, Variant(element, element, weighted, skipping)) if has_pair else 0,
             width=self.left.values.shape[1] if self.form == Form.BITS else self.width,
             single=self.left.values.dtype == np.float32,
             w=self.weights,

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -38,9 +39,9 @@ class Work:
         started = time.monotonic()
 
         def report(done: int) -> None:
-            if self._bar is None and self.progress is not False:
-                if self.progress or time.monotonic() - started > _QUIET_SECONDS:
-                    self._bar = self._new_bar(len(tasks), done)
+            wanted = time.monotonic() - started > _QUIET_SECONDS if self.progress is None else self.progress
+            if wanted and self._bar is None:
+                self._bar = self._new_bar(len(tasks), done)
             if self._bar is not None:
                 self._bar.update(done - self._bar.n)
 
@@ -52,10 +53,16 @@ class Work:
                 self._bar.close()
                 self._bar = None
 
+    def aside(self, task: Callable[[], T]) -> T:
+        """Run one long task on another thread, so that Ctrl-C need not wait for it."""
+        return self._on_threads([task], lambda done: None)[0]
+
     def by_rows(self, count: int, width: int, task: Callable[[slice], T]) -> list[T]:
         """Run `task` on slices of a table's rows."""
         step = max(_VALUES_IN_A_CHUNK // max(width, 1), 1)
-        return self.run([lambda rows=slice(first, first + step): task(rows) for first in range(0, count, step)])
+        return self.run(
+            [lambda rows=slice(first, min(first + step, count)): task(rows) for first in range(0, count, step)]
+        )
 
     def _new_bar(self, total: int, done: int) -> Any:
         from tqdm.auto import tqdm  # slow to import, and most calls end first
@@ -70,6 +77,9 @@ class Work:
             self.checkpoint()
             report(1)
             return results
+        return self._on_threads(tasks, report)
+
+    def _on_threads(self, tasks: Sequence[Callable[[], T]], report: Callable[..., None]) -> list[T]:
         pending, done = iter(list(enumerate(tasks))), {}
         failures: list[BaseException] = []
 

@@ -23,8 +23,8 @@ def _binary(name: str, text: str, formula: Maths, *, empty_is_identical: bool = 
         ratio = formula(q, r, s, t)
         return ratio.or_identical((ratio.whole == 0) & (q + r + s == 0)) if empty_is_identical else ratio
 
-    facts = {"high": 1.0, "count_bound": True, "has_similarity": True, "weighted": True, "domain": ZERO_OR_ONE} | facts
-    return declare(Measure(name, "binary", f"sim = {text}", over_counts(finish), **facts))
+    usual = Measure(name, "binary", f"sim = {text}", over_counts(finish), high=1.0, domain=ZERO_OR_ONE)
+    return declare(replace(replace(usual, has_similarity=True, weighted=True, count_bound=True), **facts))
 
 
 def _ratio(alike: Any, unlike: Any) -> Ratio:

@@ -7,7 +7,7 @@ import numpy as np
 
 from proxsql.errors import ProxsqlError
 from proxsql.measures.differences import ROOT_OF_SQUARES
-from proxsql.measures.model import Coefficients, Loop, Measure, Norm, Rescale
+from proxsql.measures.model import REJECTED, Coefficients, Loop, Measure, Norm, Rescale
 from proxsql.measures.registry import declare
 from proxsql.measures.sums import inner
 
@@ -62,15 +62,23 @@ def _mahalanobis(a: np.ndarray, b: np.ndarray, inverse: np.ndarray) -> float:
                     inverse[i * width + j] = before[i * width + j] - factor * before[gap * width + j]
             apart[gap] = 0.0
             known -= 1
-    largest = square = 0.0
+    largest = 0.0
     for i in range(width):
         largest = max(largest, abs(apart[i]))
     if largest == 0:
         return 0.0
+    mixed = np.zeros(width)
     for i in range(width):
         apart[i] /= largest
+    size = 0.0
     for i in range(width):
-        square += inner(apart, inverse[i * width : (i + 1) * width]) * apart[i]
+        line, step = inverse[i * width : (i + 1) * width], apart[i]
+        size += abs(line[i]) * step * step
+        for j in range(width):
+            mixed[j] += step * line[j]
+    square = inner(mixed, apart)
+    if square < -1e-9 * size:
+        return REJECTED
     return largest * math.sqrt(max(square, 0.0) * (width / known))
 
 

@@ -10,6 +10,7 @@ from proxsql.measures.model import Fold, Measure, Norm, Ratio, Rescale, dissimil
 from proxsql.measures.registry import declare
 from proxsql.measures.sums import moment
 
+_RANK_BY_COUNTING = 256  # up to this length, comparing all pairs in SIMD beats sorting
 _COSINE = Fold(
     lambda x, y: (x * y, x * x, y * y),
     # One root of the product: for equal rows it returns x·x exactly, so the similarity is exactly 1.
@@ -33,6 +34,14 @@ def _centre(row: np.ndarray, weights: np.ndarray) -> None:
 
 
 def _centred_ranks(row: np.ndarray, weights: np.ndarray) -> None:
+    if len(row) <= _RANK_BY_COUNTING:
+        values = row.copy()
+        for i in range(len(row)):
+            balance = 0
+            for j in range(len(values)):
+                balance += int(values[j] < values[i]) - int(values[j] > values[i])
+            row[i] = balance / 2 if values[i] == values[i] else np.nan
+        return
     order = np.argsort(row)  # NaN sorts last
     known = len(row)
     while known and np.isnan(row[order[known - 1]]):

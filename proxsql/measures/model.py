@@ -18,6 +18,7 @@ import numpy as np
 Maths = Callable[..., Any]
 Family = Literal["numeric", "position", "binary", "set", "distribution", "geographic", "mixed"]
 LARGEST = sys.float_info.max
+REJECTED = -math.inf  # a loop's answer when its coefficients turn out to be impossible
 
 
 class Ratio(NamedTuple):

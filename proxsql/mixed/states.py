@@ -112,7 +112,8 @@ def refuse_counted(name: str, labels: pa.Array, counts: np.ndarray, distinct: in
                 )
         if distinct == counts.sum() >= _IDENTIFIER_FROM_ROWS:
             raise ProxsqlError(
-                f"it has a new value in every row, such as {labels[0].as_py()!r}; make it the id, leave it out, {as_it_is}"
+                f"it has a new value in every row, such as {labels[0].as_py()!r}; "
+                f"make it the id, leave it out, {as_it_is}"
             )
     spellings = squeezed(labels).dictionary_encode()
     if len(spellings.dictionary) < len(labels):

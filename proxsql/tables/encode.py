@@ -63,7 +63,7 @@ def attribute_columns(array: pa.Array) -> Columns:
 
 
 def attribute_tables(arrays: Sequence[pa.Array], needed: Sequence[str]) -> list[Columns]:
-    """Each table's columns. A table that lacks the first one's names, but has as many columns, is paired by position."""
+    """Each table's columns. One that lacks the first one's names, but has as many columns, is paired by position."""
     tables = [attribute_columns(array) for array in arrays]
     names = list(next(filter(None, tables), None) or needed or ["v1"])
     for side, (array, table) in enumerate(zip(arrays, tables, strict=True)):

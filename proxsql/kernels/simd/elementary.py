@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from proxsql.kernels.simd.lanes import F64, I64, OPERATIONS, Lanes, instruction, multiply_add, where
+from proxsql.kernels.simd.lanes import F64, I64, OPERATIONS, Lanes, instruction, maximum, minimum, multiply_add, where
 
 _MANTISSA_BITS = 52
 _ONE = 1023 << _MANTISSA_BITS
@@ -40,7 +40,7 @@ def _two_to(whole: Lanes) -> Lanes:
 
 
 def _exp2(y: Lanes) -> Lanes:
-    y = np.minimum(np.maximum(y, -1100.0), 1100.0)
+    y = minimum(maximum(y, -1100.0), 1100.0)
     whole = (y + _ROUNDER) - _ROUNDER
     half = (whole * 0.5 + _ROUNDER) - _ROUNDER  # two factors reach the subnormals and infinity
     series = _polynomial(y - whole, [math.log(2) ** n / math.factorial(n) for n in range(14)])

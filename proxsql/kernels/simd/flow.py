@@ -7,11 +7,10 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from proxsql.kernels.jit import compiled_address, entry_point
+from proxsql.kernels.jit import compiled_address, entry_point, intrinsic
 from proxsql.kernels.simd import elementary  # noqa: F401  (adds its operations to Lanes)
-from proxsql.kernels.simd.lanes import F32, F64, I32, I64, Lanes, type_suffix
+from proxsql.kernels.simd.lanes import F64, I8, I32, I64, Lanes, type_suffix
 
 _PREFETCH_BYTES = 2048
 
@@ -67,27 +66,24 @@ class Integer:
         return self.builder.bitcast(first, ir.VectorType(element, count).as_pointer())
 
     def load(self, index: "Index", count: int = 1, element: ir.Type = F64, mask: Lanes | None = None) -> Lanes:
-        """Read lanes from this address; float32 widens to float64, and masked-off lanes are 0 and not read."""
+        """Read lanes from this address; masked-off lanes are 0 and not read."""
         pointer = self._pointer(index, element, count)
         if mask is None:
-            lanes = Lanes(self.builder, self.builder.load(pointer, align=1))
-        else:
-            kind = ir.VectorType(element, count)
-            arguments = [pointer, I32(1), mask.value, ir.Constant(kind, None)]
-            prototype = ir.FunctionType(kind, [argument.type for argument in arguments])
-            name = f"llvm.masked.load.{type_suffix(kind)}.p0"
-            function = cgutils.get_or_insert_function(self.builder.module, prototype, name)
-            lanes = Lanes(self.builder, self.builder.call(function, arguments))
-        return lanes.convert("fpext", F64) if element == F32 else lanes
+            return Lanes(self.builder, self.builder.load(pointer, align=1))
+        kind = ir.VectorType(element, count)
+        arguments = [pointer, I32(1), mask.value, ir.Constant(kind, None)]
+        prototype = ir.FunctionType(kind, [argument.type for argument in arguments])
+        name = f"llvm.masked.load.{type_suffix(kind)}.p0"
+        function = cgutils.get_or_insert_function(self.builder.module, prototype, name)
+        return Lanes(self.builder, self.builder.call(function, arguments))
 
-    def prefetch(self, index: "Index", count: int, element: ir.Type) -> None:
-        """Ask for the memory a little way past some elements; a stream of rows then runs nearer the memory's speed."""
-        size = 4 if element == F32 else 8
-        for line in range(0, count * size, 64):
-            ahead = (self + _PREFETCH_BYTES + line)._pointer(index, element, 1)
+    def prefetch(self, size: int) -> None:
+        """Ask for the memory a little way past these bytes; a stream of rows then runs nearer the memory's speed."""
+        for line in range(0, size, 64):
+            ahead = self._pointer(_PREFETCH_BYTES + line, I8, 1)
             prototype = ir.FunctionType(ir.VoidType(), [ahead.type, I32, I32, I32])
             function = cgutils.get_or_insert_function(self.builder.module, prototype, "llvm.prefetch.p0")
-            self.builder.call(function, [self.builder.bitcast(ahead, function.args[0].type), I32(0), I32(3), I32(1)])
+            self.builder.call(function, [ahead, I32(0), I32(3), I32(1)])
 
     def load_integer(self, index: "Index") -> "Integer":
         return Integer(self.builder, self.load(index, 1, I64).lane())

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from proxsql.kernels.simd.flow import Flow, Integer, Variable
-from proxsql.kernels.simd.lanes import Lanes, multiply_add, where
+from proxsql.kernels.simd.lanes import Lanes, maximum, minimum, multiply_add, where
 from proxsql.measures.model import LARGEST, Domain, Fold, Measure, Ratio, Unweighted, evaluate, keywords, terms
 
 
@@ -42,7 +42,7 @@ def bounded(measure: Measure, result: Any, similarity: Integer | None = None) ->
         result = part / result.whole
     elif measure.has_similarity and similarity is not None:
         return where(similarity.as_float() > 0, 1 - bounded(measure, result), bounded(measure, result))
-    return np.minimum(np.maximum(result, low), high) if measure.high < math.inf else result
+    return minimum(maximum(result, low), high) if measure.high < math.inf else result
 
 
 @dataclass(frozen=True)
@@ -75,16 +75,16 @@ class Folder:
             old, weight = variable.get(), w
             if isinstance(term, Unweighted):
                 term, weight = term.term, None
-            if self.combine(position) is np.maximum:
-                value = np.maximum(old, term if weight is None else where(weight > 0, term, 0.0))
+            if self.combine(position) is maximum:
+                value = maximum(old, term if weight is None else where(weight > 0, term, 0.0))
             elif weight is not None:
                 value = multiply_add(weight, term, old)
             else:
-                value = multiply_add(*term.factors, old) if term.factors else old + term
+                value = multiply_add(term.factors[0], term.factors[1], old) if term.factors else old + term
             variable.set(value if mask is None else where(mask, value, old))
 
     def combine(self, position: int) -> Any:
-        return np.maximum if self.fold.largest and position == 0 else np.add
+        return maximum if self.fold.largest and position == 0 else np.add
 
     def finish(
         self, measure: Measure, values: list[Lanes], total: Lanes, floor: Lanes, similarity: Integer | None = None

@@ -145,6 +145,16 @@ def _from_libm(name: str) -> Operation:
 
 where = instruction("select")
 
+
+def minimum(x: Any, y: Any) -> Lanes:
+    """One instruction, like `maximum`. Both give x when either is NaN, so NaN in x survives."""
+    return where(y < x, y, x)
+
+
+def maximum(x: Any, y: Any) -> Lanes:
+    return where(y > x, y, x)
+
+
 OPERATIONS |= {
     np.add: instruction("fadd"),
     np.subtract: instruction("fsub"),
@@ -153,9 +163,8 @@ OPERATIONS |= {
     np.absolute: lambda x: x.intrinsic("fabs"),
     np.sqrt: lambda x: x.intrinsic("sqrt"),
     np.floor: lambda x: x.intrinsic("floor"),
-    # One instruction each. They return x when either is NaN, so NaN in x survives.
-    np.minimum: lambda x, y: where(y < x, y, x),
-    np.maximum: lambda x, y: where(y > x, y, x),
+    np.minimum: minimum,
+    np.maximum: maximum,
     np.equal: instruction("fcmp_ordered", "=="),
     np.not_equal: instruction("fcmp_unordered", "!="),
     np.less: instruction("fcmp_ordered", "<"),

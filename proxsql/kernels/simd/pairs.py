@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 
 from proxsql.kernels.jit import allocating, entry_point
 from proxsql.kernels.memory import view
-from proxsql.kernels.simd.flow import Flow, Integer, Variable, traced
+from proxsql.kernels.simd.flow import Flow, Index, Integer, Variable, traced
 from proxsql.kernels.simd.fold import Folder, for_each_case, outside
-from proxsql.kernels.simd.lanes import F32, F64, I1, I64, Lanes, where
+from proxsql.kernels.simd.lanes import F32, F64, I1, I8, I16, I32, I64, Lanes, where
 from proxsql.measures.model import Domain, Fold, Loop, Measure
 
 # These fix the order of additions on every machine: one by one below `_WIDE`, else by `_LANES` and then by `GROUP`.
@@ -22,16 +21,19 @@ _LANES = 16
 GROUP = 8  # also the number of pairs that a batch finishes at once
 
 
+ELEMENTS = {"float64": F64, "float32": F32, "int32": I32, "int16": I16, "int8": I8, "uint8": I8}
+
+
 class Variant(NamedTuple):
-    a_single: bool = False  # the row is float32
-    b_single: bool = False
+    a: str = "float64"  # each row's element type, one of `ELEMENTS`
+    b: str = "float64"
     weighted: bool = False
     skipping: bool = False
 
 
 @dataclass(frozen=True)
 class _Sums:
-    """Emits a pair's sums: the fold's running values, the total weight, and a count of values that need a closer look."""
+    """Emits a pair's sums: the fold's running values, the total weight, and a flag for values to look into."""
 
     folder: Folder
     domain: Domain
@@ -45,8 +47,13 @@ class _Sums:
         extras = self.variant.weighted + self._checks
         return self.folder.start(lanes) + [Variable(self.folder.flow.constant(0.0, lanes)) for _ in range(extras)]
 
-    def element(self, side: int) -> ir.Type:
-        return F32 if self.variant[side] else F64
+    def item_bytes(self, side: int) -> int:
+        return np.dtype(self.variant[side]).itemsize
+
+    def read(self, side: int, row: Integer, index: Index, count: int, mask: Lanes | None = None) -> Lanes:
+        name = str(self.variant[side])
+        lanes = row.load(index, count, ELEMENTS[name], mask)
+        return lanes if name == "float64" else lanes.convert({"f": "fpext", "i": "sitofp", "u": "uitofp"}[name[0]], F64)
 
     def add(
         self, sums: list[Variable], x: Lanes, y: Lanes, w: Lanes | None, c: Lanes | None, mask: Lanes | None
@@ -68,7 +75,7 @@ class _Sums:
 
         def add(sums: list[Variable], index: Integer, mask: Lanes | None = None) -> None:
             lanes = len(sums[0].get())
-            x, y = a.load(index, lanes, self.element(0), mask), b.load(index, lanes, self.element(1), mask)
+            x, y = self.read(0, a, index, lanes, mask), self.read(1, b, index, lanes, mask)
             weights = w.load(index, lanes, F64, mask) if self.variant.weighted else None
             self.add(sums, x, y, weights, c.load(index, lanes, F64, mask) if self.folder.needs_c else None, mask)
 
@@ -89,7 +96,7 @@ class _Sums:
                     doubled = self.start(_LANES)
                     with flow.range(0, whole, _LANES) as index:
                         for side, row in enumerate((a, b) if keep > 1 else ()):  # a batch's rows follow one another
-                            row.prefetch(index, _LANES, self.element(side))
+                            (row + index * self.item_bytes(side)).prefetch(_LANES * self.item_bytes(side))
                         add(doubled, index)
                     narrow_down(doubled, sums)
                 with flow.range(whole, n & -GROUP, GROUP) as index:
@@ -154,7 +161,7 @@ def _across_narrow_rows(
     starts = [table.load_integer(first) for table in tables]
     regular, repeated = n.steps_by(first, GROUP, 0), [table.steps_by(first, GROUP, 0) for table in tables]
     for side, table in enumerate(tables):
-        adjacent = table.steps_by(first, GROUP, width * (4 if sums.variant[side] else 8))
+        adjacent = table.steps_by(first, GROUP, width * sums.item_bytes(side))
         regular = flow.builder.and_(regular, flow.builder.or_(adjacent, repeated[side]))
     with flow.builder.if_then(flow.builder.and_(regular, width < _WIDE)):
         for size in range(1, _WIDE):
@@ -164,9 +171,9 @@ def _across_narrow_rows(
                     with flow.builder.if_else(repeated[side]) as (one_row, many_rows):
                         with one_row:
                             for position, column in enumerate(columns[side]):
-                                column.set(start.load(position, 1, sums.element(side)))
+                                column.set(sums.read(side, start, position, 1))
                         with many_rows:
-                            block = start.load(0, size * GROUP, sums.element(side))
+                            block = sums.read(side, start, 0, size * GROUP)
                             for position, column in enumerate(columns[side]):
                                 column.set(block.pick([*range(position, size * GROUP, size)]))
                 running = sums.start(GROUP)
@@ -214,7 +221,10 @@ def batch_kernel(measure: Measure, variant: Variant) -> int:
                     if not (variant.weighted or sums.folder.needs_c or maths.cases) and measure.built_in:
                         _across_narrow_rows(sums, [a, b], n, first, done)
                     with flow.range(0, GROUP) as row:
-                        values = sums.along(*(each.load_integer(first + row) for each in (a, b, n, w, c)), GROUP)
+                        x, y, length, weights, coefficients = (
+                            each.load_integer(first + row) for each in (a, b, n, w, c)
+                        )
+                        values = sums.along(x, y, length, weights, coefficients, GROUP)
                         for memory, value in zip(by_row, values, strict=True):
                             memory.store(row * GROUP, value)
                     for position, (total, memory) in enumerate(zip(totals, by_row, strict=True)):

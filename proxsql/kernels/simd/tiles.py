@@ -1,7 +1,7 @@
 """Kernels that compare a strip of rows with panels of rows, with lanes running across a panel's rows.
 
 A strip is `STRIP` rows one after another; a panel is `PANEL` rows transposed. A tile writes a value for each pair, at
-an address given for each row, and a bit for each value that is not above its row's or its column's limit. NaN always sets the bit.
+an address given for each row. It sets a bit for each value that is NaN or not above its row's or its column's limit.
 """
 
 import math
@@ -10,12 +10,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import llvmlite.binding
-import numpy as np
 from llvmlite import ir
 
 from proxsql.kernels.simd.flow import Flow, Integer, Variable, traced
 from proxsql.kernels.simd.fold import Folder, bounded
-from proxsql.kernels.simd.lanes import F64, I16, I32, I64, Lanes, instruction, multiply_add
+from proxsql.kernels.simd.lanes import F64, I16, I32, I64, Lanes, instruction, maximum, minimum, multiply_add
 from proxsql.measures.model import Fold, Maths, Measure
 
 STRIP = 8
@@ -68,7 +67,7 @@ def _tile(key: tuple[Hashable, ...], describe: Callable[..., _Maths], stored: bo
             running = [maths.start() for _ in range(together)]
 
             def near(offset: int, value: Lanes) -> Lanes:
-                return ~(value > np.maximum(column_limits.load(column, PANEL), row_limits.load(first + offset)))
+                return ~(value > maximum(column_limits.load(column, PANEL), row_limits.load(first + offset)))
 
             def accumulate(start: Integer | int, stop: Integer) -> None:
                 with flow.range(start, stop) as position:
@@ -162,7 +161,7 @@ def box_kernel(p: float, weighted: bool) -> int:
         running = folder.start(STRIP)
         with flow.range(0, width) as position:
             x = strip.load(position * STRIP, STRIP)
-            nearest = np.minimum(np.maximum(x, low.load(position)), high.load(position))
+            nearest = minimum(maximum(x, low.load(position)), high.load(position))
             folder.add(running, x, nearest, w.load(position) if weighted else None, None)
         return Integer(flow.builder, (~(running[0].get() > limits.load(0, STRIP))).bits())
 
@@ -176,7 +175,7 @@ def limit_kernel(measure: Measure, p: float) -> int:
     tolerance = 1e-12 if measure.high < math.inf else 0.0
 
     def trace(flow: Flow, dist: Lanes, p: Lanes, slack: Lanes) -> Lanes:
-        norm = reach(np.maximum(dist, 0.0) * (1 + 1e-9) + tolerance) * (1 + 1e-9) + slack
+        norm = reach(maximum(dist, 0.0) * (1 + 1e-9) + tolerance) * (1 + 1e-9) + slack
         return (norm if case == math.inf else norm ** (case or p)) * (1 + 1e-9) + 1e-300
 
     return traced(("limit", measure, case), trace)
