@@ -18,7 +18,7 @@ from proxsql.tables.operation import NULL, REQUIRED, Argument, Batch, Operation,
 from proxsql.tables.options import Options, choice
 from proxsql.tables.problem import Problem
 
-MOST_ROWS = 30_000  # in one partition; its matrix, or the condensed one and SciPy's copy, take 7.2 GB
+MOST_ROWS = 30_000  # in one partition; its square matrix takes 7.2 GB
 METHODS = ("average", "single", "complete", "weighted", "ward")
 _SMALLER = "cluster a sample, use partition_by, or use dbscan"
 _VALUES_IN_A_BLOCK = 1 << 23
@@ -40,7 +40,7 @@ def _whole_matrices(problem: Problem, k: int | None, condensed: bool) -> Iterato
     largest = max(map(len, parts), default=0)
     if largest > MOST_ROWS:
         raise ProxsqlError(f"it holds every distance, so its limit is {MOST_ROWS:,} rows, not {largest:,}; {_SMALLER}")
-    Matrices.require_room(largest, largest, False, _SMALLER)
+    Matrices.require_room(largest, largest, condensed, _SMALLER)
     matrices = Matrices(problem.space, problem.work)
     for rows in parts:
         matrix = matrices.block(rows, condensed=condensed)
@@ -87,11 +87,16 @@ def read_method(name: str, value: object, options: Options) -> str:
 
 
 def linkages(problem: Problem, method: str, k: int | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each partition's rows and SciPy linkage."""
-    from scipy.cluster.hierarchy import linkage
+    """Each partition's rows and merges, in SciPy's linkage format."""
+    from fastcluster import linkage  # SciPy's algorithms, in a third of the time and with no copy
 
     for rows, matrix in _whole_matrices(problem, k, condensed=True):
-        yield rows, problem.work.aside(partial(linkage, matrix, method)) if len(rows) > 1 else np.empty((0, 4))
+        yield (
+            rows,
+            problem.work.aside(partial(linkage, matrix, method, preserve_input=False))
+            if len(rows) > 1
+            else np.empty((0, 4)),
+        )
 
 
 def cut(merges: np.ndarray, k: int | None, height: float | None) -> np.ndarray:

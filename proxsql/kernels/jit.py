@@ -11,7 +11,10 @@ import numba
 import numpy as np
 from numba import extending
 from numba.core import config
+from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 _OPTIONS = {"error_model": "numpy"}
@@ -73,6 +76,28 @@ def loop(function: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
+class _QuickCache(FunctionCache):
+    """Numba imports all its implementations before it loads machine code, which does not need them."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
+def _c_function(signature: Any, cache: bool = False, **options: Any) -> Callable[..., CFunc]:
+    """`numba.cfunc` with the quick cache."""
+
+    def build(function: Callable[..., Any]) -> CFunc:
+        compiled = CFunc(function, (signature.args, signature.return_type), {}, options)
+        if cache:
+            compiled._cache = _QuickCache(function)
+        compiled.compile()
+        return compiled
+
+    return build
+
+
 def compiled_address(key: tuple[Hashable, ...]) -> int:
     """The address that `entry_point` gave for a key, or 0."""
     return _loaded[key].address if key in _loaded else 0
@@ -85,6 +110,6 @@ def entry_point(
 
     def build() -> Any:
         label = " ".join(str(getattr(part, "name", part)) for part in key)
-        return _compile(partial(numba.cfunc, signature), define(), label, stored)
+        return _compile(partial(_c_function, signature), define(), label, stored)
 
     return _once(key, build).address

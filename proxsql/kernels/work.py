@@ -60,9 +60,7 @@ class Work:
     def by_rows(self, count: int, width: int, task: Callable[[slice], T]) -> list[T]:
         """Run `task` on slices of a table's rows."""
         step = max(_VALUES_IN_A_CHUNK // max(width, 1), 1)
-        return self.run(
-            [lambda rows=slice(first, min(first + step, count)): task(rows) for first in range(0, count, step)]
-        )
+        return self.run([partial(task, slice(first, min(first + step, count))) for first in range(0, count, step)])
 
     def _new_bar(self, total: int, done: int) -> Any:
         from tqdm.auto import tqdm  # slow to import, and most calls end first
