@@ -23,6 +23,10 @@ def blame(function: str) -> Iterator[None]:
     except ProxsqlError as error:
         error.function = function
         raise
+    except MemoryError as shortage:
+        refusal = ProxsqlError(f"out of memory ({shortage}); use fewer rows, a smaller k or radius, or partition_by")
+        refusal.function = function
+        raise refusal from None
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> ProxsqlError:

@@ -11,7 +11,7 @@ from engines import table
 from pytest import approx
 
 import proxsql
-from proxsql.duckdb import jobs, macros, write_macros
+from proxsql.duckdb import macros, sessions, write_macros
 from proxsql.measures import registry
 
 
@@ -259,7 +259,7 @@ def test_pairwise_streams_and_an_abandoned_job_is_dropped(con):
     assert proxsql.pairwise(con.table("t"), id="id").limit(1).fetchall() == [(0, 1, 1)]
     con.execute("DELETE FROM t WHERE id >= 1500")
     assert value(con, "SELECT sum(dist) FROM pairwise('t', id, v)") == approx((1500**3 - 1500) / 6)
-    assert not jobs._sessions[value(con, "SELECT __proxsql_session()")].jobs
+    assert not sessions.sessions[value(con, "SELECT __proxsql_session()")].jobs
 
 
 def test_interrupt_stops_a_join_and_its_threads(con):

@@ -96,27 +96,30 @@ def test_several_processes_on_a_cold_cache(tmp_path):
         "proxsql.knn_join(rows, k=5, measure='canberra')",
         "proxsql.dbscan(rows, radius=1, measure='canberra')",
         "proxsql.matrix(abs(rows[:12000]), measure='jensenshannon', condensed=True, threads=1)",
-        "proxsql.connect().sql(f\"FROM knn_join('frame', id, v, k := 5, measure := 'canberra')\").fetchall()",
-        "proxsql.connect().sql('SELECT sum(euclidean_dist(a.v, b.v)) FROM frame a, frame b').fetchall()",
+        "proxsql.connect().sql(\"FROM knn_join('frame', id, v, k := 5, measure := 'canberra')\").fetchall()",
+        "proxsql.connect().execute(\"SELECT sum(dist) FROM pairwise('frame', id, v)\").fetchall()",
     ],
 )
 def test_ctrl_c_stops_long_work(call):
     process = python(f"""
-        import polars as pl, time
+        import duckdb, polars as pl
         for count in (300, 400_000):
             rows = np.random.default_rng(0).normal(size=(count, 100))
             frame = pl.DataFrame({{"v": rows}}).with_row_index("id")
             try:
                 count > 300 and print("started", flush=True)
                 {call}
-            except (KeyboardInterrupt, RuntimeError):  # DuckDB raises the second
+            except (KeyboardInterrupt, RuntimeError, duckdb.Error):  # DuckDB reports it in several ways
                 print("stopped")
     """)
     assert process.stdout.readline() == "started\n"
     with pytest.raises(subprocess.TimeoutExpired):
         process.wait(1.5)
     process.send_signal(signal.SIGINT)
-    assert process.communicate(timeout=30)[0] == "stopped\n"  # the work itself would take minutes
+    try:
+        assert process.communicate(timeout=30)[0] == "stopped\n"  # the work itself would take minutes
+    finally:
+        process.kill()
 
 
 def test_progress_is_drawn_on_request_and_not_into_a_pipe(capfd):
@@ -142,7 +145,7 @@ def peak_megabytes(code):
 )
 def test_300_million_pairs_stream(total):
     code = f"""
-        import polars as pl
+        import duckdb, polars as pl
         frame = pl.DataFrame({{"v": np.random.default_rng(0).normal(size=(24_500, 8))}}).with_row_index("id")
         assert {total} == 24_500 * 24_499 // 2
     """

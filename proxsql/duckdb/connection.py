@@ -9,7 +9,7 @@ from typing import Any, Literal
 import duckdb
 import pyarrow as pa
 
-from proxsql.duckdb import jobs, macros, native, transaction
+from proxsql.duckdb import jobs, macros, native, sessions, transaction
 from proxsql.duckdb.udfs import add_function, add_measure
 from proxsql.errors import ProxsqlError, blame
 from proxsql.measures import registry
@@ -62,7 +62,7 @@ def register(con: Connection) -> Connection:
         elif con in _forwarding:
             transaction.stop_forwarding(con)
             _forwarding.discard(con)
-        con.execute(jobs.session_macro(con) + macros.script())
+        con.execute(sessions.session_macro(con) + macros.script())
         _registered.add(con)
     return con
 

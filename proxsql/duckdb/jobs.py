@@ -1,14 +1,8 @@
-"""The functions behind sql/driver.sql, and what each connection's current query has handed them."""
+"""The functions behind sql/driver.sql."""
 
-import itertools
-import threading
-import weakref
-from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,6 +10,7 @@ import pyarrow.compute as pc
 from proxsql.columns.arrow import fields, whole
 from proxsql.duckdb.background import Job
 from proxsql.duckdb.macros import SLOTS, slots_of
+from proxsql.duckdb.sessions import Session, sessions
 from proxsql.duckdb.udfs import ArrowFunction
 from proxsql.duckdb.values import as_bits, enum_in_order
 from proxsql.errors import ProxsqlError, blame
@@ -26,7 +21,7 @@ from proxsql.tables.options import Options, read_options
 from proxsql.tables.problem import Problem, Table, as_rows, one_chunk
 
 _ROW_BITS = 16  # a ticket is a chunk's number, then a row's place in it
-_MOST_JOBS = 32  # a prepared statement keeps its query id, so jobs that it abandons are dropped by age
+_BATCH_ROWS = 1 << 17  # DuckDB copies a batch several times, so it should fit a cache
 _SLOT_TYPES = {f"{sort}{i}": kind for sort, (kind, count) in SLOTS.items() for i in range(count)}
 _BATCH = f"STRUCT(job BIGINT, {', '.join(f'{name} {kind}[]' for name, kind in _SLOT_TYPES.items())})"
 _CATALOGUE = (
@@ -35,58 +30,25 @@ _CATALOGUE = (
 )
 
 
-@dataclass
-class _Session:
-    """A connection runs one query at a time, so a new query ends whatever the one before left behind."""
-
-    query: int = -1
-    chunks: dict[int, list[pa.ChunkedArray]] = field(default_factory=dict)
-    jobs: dict[int, Job] = field(default_factory=dict)
-    lock: threading.RLock = field(default_factory=threading.RLock)
-
-    def enter(self, query: int) -> "_Session":
-        with self.lock:
-            if query != self.query:
-                for job in self.jobs.values():
-                    job.cancel()
-                self.query, self.chunks, self.jobs = query, {}, {}
-        return self
-
-
-_numbers = itertools.count(1)
-_sessions: dict[int, _Session] = defaultdict(_Session)  # DuckDB's default connection outlives its Python objects
-_tokens: "weakref.WeakKeyDictionary[duckdb.DuckDBPyConnection, int]" = weakref.WeakKeyDictionary()
-
-
-def session_macro(con: duckdb.DuckDBPyConnection) -> str:
-    """The macro by which a connection's queries find its session, which ends with the connection."""
-    if con not in _tokens:
-        token = _tokens[con] = next(_numbers)
-        _sessions[token] = _Session()
-        weakref.finalize(con, lambda: _sessions.pop(token).enter(-2))
-    return f"CREATE OR REPLACE TEMP MACRO __proxsql_session() AS {_tokens[con]};"
-
-
 def _first(column: pa.ChunkedArray) -> Any:
     return column[0].as_py()
 
 
 # DuckDB would read annotations on these functions as SQL types.
 def _feed(session, query, ids, v, key, label):  # type: ignore[no-untyped-def]
-    number = next(_numbers)
-    _sessions[_first(session)].enter(_first(query)).chunks[number] = [ids, v, key, label]
+    number = sessions[_first(session)].enter(_first(query)).add_chunk([ids, v, key, label])
     return pa.array(np.arange(len(session)) + (number << _ROW_BITS))
 
 
-def _gathered(session: _Session, rows: pa.ChunkedArray, options: Options) -> tuple[Table, np.ndarray]:
+def _gathered(session: Session, rows: pa.ChunkedArray, options: Options) -> tuple[Table, np.ndarray]:
     """A table from its chunks, and each row's 1-based place in SQL's lists of ids and labels."""
     parts = fields(whole(rows))
     tickets = parts["tickets"].flatten().to_numpy()
     if not len(tickets):
         return Table(pa.nulls(0), pa.nulls(0), pa.nulls(0), pa.nulls(0)), np.zeros(1, np.int32)
     places = np.argsort(tickets, kind="stable")
-    chunks = [session.chunks.pop(number) for number in (tickets[tickets % (1 << _ROW_BITS) == 0] >> _ROW_BITS).tolist()]
-    chunks = [chunks[i] for i in np.argsort(tickets[tickets % (1 << _ROW_BITS) == 0])]
+    numbers = np.sort(tickets[tickets % (1 << _ROW_BITS) == 0]) >> _ROW_BITS
+    chunks = [session.chunks.pop(number) for number in numbers.tolist()]
     written = _first(parts["written"])
     for text in written:
         if text.startswith("'") and text.endswith("'"):
@@ -110,7 +72,7 @@ def _in_slots(operation: Operation, batch: list[pa.Array], places: dict[Taken, n
 
 
 def _open(token, query, name, given, threads, has_other, left, right):  # type: ignore[no-untyped-def]
-    session, operation = _sessions[_first(token)].enter(_first(query)), OPERATIONS[_first(name)]
+    session, operation = sessions[_first(token)].enter(_first(query)), OPERATIONS[_first(name)]
     job = Job(_first(threads), operation.sql_name or operation.name)
     with blame(job.label):
         if len(token) > 1:
@@ -130,30 +92,20 @@ def _open(token, query, name, given, threads, has_other, left, right):  # type: 
     places = {Taken.LEFT_ID: left_places, Taken.RIGHT_ID: right_places, Taken.LABEL: right_places}
 
     def compute() -> Iterator[dict[str, pa.Array]]:
-        return (_in_slots(operation, batch, places) for batch in operation.batches(problem, arguments))
+        for batch in operation.batches(problem, arguments):
+            for first in range(0, len(batch[0]), _BATCH_ROWS):
+                yield _in_slots(operation, [column.slice(first, _BATCH_ROWS) for column in batch], places)
 
-    number = next(_numbers)
-    with session.lock:
-        session.jobs[number] = job
-        if len(session.jobs) > _MOST_JOBS:
-            session.jobs.pop(min(session.jobs)).cancel()
     job.start(compute)
-    return _next_batch(session, number)
+    return _next_batch(session, session.add_job(job))
 
 
 def _step(token, number):  # type: ignore[no-untyped-def]
-    return _next_batch(_sessions[_first(token)], _first(number))
+    return _next_batch(sessions[_first(token)], _first(number))
 
 
-def _next_batch(session: _Session, number: int) -> pa.Array:
-    if number not in session.jobs:
-        raise ProxsqlError(f"one query can have {_MOST_JOBS} table functions under way at a time")
-    job, done = session.jobs[number], True
-    try:
-        lists, done = job.next()
-    finally:
-        if done:
-            session.jobs.pop(number, job).cancel()
+def _next_batch(session: Session, number: int) -> pa.Array:
+    lists, done = session.next_result(number)
     columns = (
         {"job": pa.array([None if done else number], pa.int64())}
         | dict.fromkeys(_SLOT_TYPES, pa.nulls(1))

@@ -58,18 +58,13 @@ class Operation:
             if self.other == "required" and problem.other is None:
                 raise ProxsqlError("it needs a second table, other")
             problem = problem.by_id()
-            try:
-                for batch in self.run(problem, **arguments):
-                    problem.options.measure.check()
-                    if self.per_row and problem.left.order is not None:
-                        as_given = np.argsort(problem.left.order)
-                        batch = [column.take(as_given) for column in batch]
-                    yield [_column(*each, problem) for each in zip(batch, self.columns.values(), strict=True)]
+            for batch in self.run(problem, **arguments):
                 problem.options.measure.check()
-            except MemoryError as error:
-                raise ProxsqlError(
-                    f"out of memory ({error}); use fewer rows, a smaller k or radius, or partition_by"
-                ) from None
+                if self.per_row and problem.left.order is not None:
+                    as_given = np.argsort(problem.left.order)
+                    batch = [column.take(as_given) for column in batch]
+                yield [_column(*each, problem) for each in zip(batch, self.columns.values(), strict=True)]
+            problem.options.measure.check()
 
 
 def _column(values: np.ndarray | pa.Array, kind: Taken | pa.DataType, problem: Problem) -> pa.Array:
