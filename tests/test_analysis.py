@@ -99,6 +99,15 @@ def test_dbscan_rules(frames):
     assert column(run(frames, "dbscan", line([7, 3, 7, 5]), radius=0, min_samples=1)) == [1, 2, 1, 3]
 
 
+def test_dbscan_counts_copies_without_pairing_them():
+    rows = np.random.default_rng(3).geometric(0.3, (3000, 2)) * 1.0
+    found, model = proxsql.dbscan(rows, radius=1, min_samples=30), DBSCAN(1.0, min_samples=30).fit(rows)
+    assert found["is_core"].arg_true().to_list() == model.core_sample_indices_.tolist()
+    assert found["cluster"].is_null().to_list() == (model.labels_ == -1).tolist()
+    assert proxsql.dbscan(np.zeros((300_000, 2)), radius=0)["cluster"].unique().to_list() == [1]
+    assert proxsql.dbscan(np.eye(2)[[0, 0]], radius=0, min_samples=2, measure="russellrao")["cluster"].null_count() == 2
+
+
 @pytest.mark.parametrize("method", ["average", "single", "complete", "weighted", "ward"])
 def test_hierarchical_agrees_with_scipy(frames, method):
     merges = linkage(WINE, method)

@@ -141,7 +141,7 @@ def test_a_fitted_model_keeps_its_ranges(engine):
 
 def test_sql_fits_and_reads_the_same_json(con):
     con.register("items", pa.table({"id": [1, 2, 3, 4], **TEXTBOOK}))
-    spec = "{ordinal: {grade: ['fair', 'good', 'excellent']}, weights: {score: 1.5}}"
+    spec = "{ordinal: {grade: ['fair', 'good', 'excellent']}, weights: {score: 1.5}, 'symmetric': NULL}"
     fit = f"FROM gower_fit('items', struct_pack(code, grade, score), spec := {spec})"
     model = Gower(ordinal={"grade": GRADES}, weights={"score": 1.5}).fit(pa.table(TEXTBOOK))
     assert con.sql(fit).fetchall() == [(model.to_json(),)]
@@ -191,6 +191,8 @@ def test_malformed_json(text, message):
         (["N/A", "N/A", "N/A", "2"], {}, "mostly numbers.*'N/A'"),
         (["1", "2,5", "3"], {}, "mostly numbers.*'2,5'"),
         (["2024-01-05", "2024-02-01"], {}, "mostly dates"),
+        (["5 Jan 2024", "March 3, 2024", "07-Feb-24"], {}, "mostly dates"),
+        (["Zürich", "Zu\u0308rich"], {}, "Unicode form"),
         (["Yes", "yes ", "No"], {}, "'Yes' and 'yes ' differ only in case or spacing"),
         ([f"name {i}" for i in range(50)], {}, "new value in every row.*'name 0'"),
         ([[1], [2]], {}, "no kind of attribute|not a"),

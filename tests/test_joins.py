@@ -68,6 +68,10 @@ def test_empty_tables(frames):
     assert run(frames, "knn_join", POINTS.slice(0, 1), k=3, scale="zscore", w=[1, 2]) == [("d", None, None, None)]
 
 
+def test_empty_vectors_have_no_distance(frames):
+    assert run(frames, "pairwise", table([[], []])) == [(0, 1, None)]
+
+
 def test_partitions(frames):
     data = table(np.arange(6.0)[:, None], shop=["a", "b", "a", None, None, "b"], day=[1, 1, 1, 1, 1, 2])
     assert run(frames, "pairwise", data, partition_by="shop") == [(0, 2, 2), (1, 5, 4)]

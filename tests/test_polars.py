@@ -94,6 +94,10 @@ def test_a_lazy_result_waits_streams_and_takes_pushdowns():
     )
 
 
+def test_a_selector_chooses_a_table_functions_columns():
+    assert proxsql.pairwise(ROWS.head(2), on=cs.starts_with("b")).rows() == [(0, 1, 13**0.5)]
+
+
 def test_documents_from_raw_text(select):
     frame = pl.DataFrame({"a": ["Bitcoin Bitcoin Bitcoin Money"], "b": ["Money Money Bitcoin Bitcoin"]})
     assert round(select(frame, px.cosine_sim(px.term_counts("a"), px.term_counts("b"))).item(), 4) == 0.8944

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from proxsql.analysis.numbering import numbered
+from proxsql.kernels.duplicates import find_copies
 from proxsql.kernels.groups import NO_GROUP
 from proxsql.kernels.jit import inline, loop
 from proxsql.kernels.search import within
@@ -23,12 +24,14 @@ def _root(parents: np.ndarray, row: int) -> int:
 
 
 @loop
-def _join_cores(pairs: np.ndarray, sizes: np.ndarray, needed: int, parents: np.ndarray, counts: bool) -> np.ndarray:
-    """Join the pairs of known cores, after adding them to the rows' `sizes` if it `counts`; return the other pairs."""
-    if counts:
+def _join_cores(
+    pairs: np.ndarray, sizes: np.ndarray, needed: int, parents: np.ndarray, copies: np.ndarray
+) -> np.ndarray:
+    """Add the pairs' `copies` (if given) to their rows' sizes, join the pairs of known cores, and return the others."""
+    if len(copies):
         for pair in pairs:
-            sizes[pair.left] += 1
-            sizes[pair.right] += 1
+            sizes[pair.left] += copies[pair.right]
+            sizes[pair.right] += copies[pair.left]
     open_pairs = 0
     for at in range(len(pairs)):
         left, right = pairs[at].left, pairs[at].right
@@ -50,23 +53,34 @@ def _attach_borders(pairs: np.ndarray, is_core: np.ndarray, cores: np.ndarray, g
                 cores[border], gaps[border] = core, pair.dist
 
 
-def _clusters(batches: Iterable[np.ndarray], sizes: np.ndarray, min_samples: int) -> tuple[np.ndarray, np.ndarray]:
+def _clusters(batches: Iterable[np.ndarray], copies: np.ndarray, min_samples: int) -> tuple[np.ndarray, np.ndarray]:
     # A pair stays open only while one of its rows is below min_samples, so a row keeps fewer than that many open.
-    parents = np.arange(len(sizes))
-    undecided = [_join_cores(batch, sizes, min_samples, parents, True) for batch in batches]
+    parents, sizes = np.arange(len(copies)), copies.copy()
+    undecided = [_join_cores(batch, sizes, min_samples, parents, copies) for batch in batches]
     is_core = sizes >= min_samples
     cores, gaps = np.where(is_core, np.arange(len(sizes)), NULL), np.empty(len(sizes))
     for batch in undecided:
-        _attach_borders(_join_cores(batch, sizes, min_samples, parents, False), is_core, cores, gaps)
+        _attach_borders(_join_cores(batch, sizes, min_samples, parents, copies[:0]), is_core, cores, gaps)
     while (parents[parents] != parents).any():
         parents = parents[parents]
-    return numbered(np.where(cores == NULL, NULL, parents[cores])), is_core
+    return np.where(cores == NULL, NULL, parents[cores]), is_core
 
 
 def _dbscan(problem: Problem, radius: float, min_samples: int) -> Iterator[Batch]:
-    counts_itself = problem.space.left.usable & (problem.groups.left != NO_GROUP)
-    batches = within(problem.space, problem.groups, radius, problem.work)
-    yield np.arange(len(problem.left)), *_clusters(batches, counts_itself.astype(np.int64), min_samples)
+    """One row stands for all its copies, whose pairs would otherwise grow as the square of their number."""
+    space, groups, every_row = problem.space, problem.groups, np.arange(len(problem.left))
+    rows, originals = np.flatnonzero(space.left.usable & (groups.left != NO_GROUP)), every_row.copy()
+    if space.measure.symmetric:
+        originals[rows] = find_copies(space, rows, groups.left[rows])[1]
+        copied = np.flatnonzero(originals != every_row)
+        apart = copied[~(space.distances(copied, originals[copied]) <= radius)]  # not every measure puts copies at 0
+        originals[apart] = apart
+    copies = np.bincount(originals[rows], minlength=len(every_row))
+    searched = copies > 0
+    clusters, is_core = _clusters(
+        within(space, groups.only(searched, searched), radius, problem.work), copies, min_samples
+    )
+    yield every_row, numbered(clusters[originals]), is_core[originals]
 
 
 DBSCAN = Operation(

@@ -1,11 +1,12 @@
 """Greedy matching without the matrix.
 
 Greedy order takes a pair exactly when each of its rows is the other's nearest free row. Following nearest rows from
-any start must reach such a pair, so each row needs only a few look-ups. They come from kNN lists, and from a scan when
-a list is used up; once scans cost as much as new lists would, the lists are made again for the rows still free.
+any start must reach such a pair, so each row needs only a few look-ups. They come from kNN lists, which are
+made again for the rows still free. While that settles few rows, scans get as much time as the lists took.
 """
 
 import math
+import time
 from collections.abc import Iterator
 from functools import partial
 
@@ -21,6 +22,7 @@ from proxsql.tables.operation import NULL, Argument, Batch, Operation
 from proxsql.tables.problem import Problem
 
 _LISTED = 8
+_SCANNED_IN_A_SECOND = 2e8
 
 
 @helper
@@ -44,15 +46,16 @@ def _follow_chains(
     members: np.ndarray,
     rivals: np.ndarray,
     radius: float,
+    budget: int,
     room: np.ndarray,
     partners: np.ndarray,
     stop: np.ndarray,
 ) -> None:
     """Rows are numbered left, then right. Each has `room` for partners among its `rivals`, a range of `members`."""
     cursors, chain, depth = starts[:-1].copy(), np.empty(len(room) + 1, np.int64), 0
-    scans_left = 64 + len(members) // 16
+    stuck = np.zeros(len(room), np.bool_)  # its chain needs a scan that the budget does not allow
     for start in range(lefts):
-        while depth or room[start]:
+        while depth or (room[start] and not stuck[start]):
             if depth == 0:
                 chain[0], depth = start, 1
             row = chain[depth - 1]
@@ -61,10 +64,12 @@ def _follow_chains(
             ):
                 cursors[row] += 1
             best = lists[cursors[row]] if cursors[row] < starts[row + 1] else NO_NEIGHBOUR
-            if best == NO_NEIGHBOUR and starts[row + 1] - starts[row] >= listed:
-                if scans_left == 0 or stop[0]:
-                    return
-                scans_left -= 1
+            used_up = best == NO_NEIGHBOUR and starts[row + 1] - starts[row] >= listed
+            if stuck[row] or (used_up and (budget <= 0 or stop[0])):
+                stuck[chain[:depth]], depth = True, 0
+                continue
+            if used_up:
+                budget -= rivals[row, 1] - rivals[row, 0]
                 best = _scan(scorer, row, lefts, members[rivals[row, 0] : rivals[row, 1]], room, radius)
             if best == NO_NEIGHBOUR:
                 room[row], depth = 0, depth - 1
@@ -87,6 +92,7 @@ def _partners(problem: Problem, k: int, radius: float) -> np.ndarray:
         room[np.concatenate(groups) == NO_GROUP] = 0
         if not (room[:lefts].any() and room[lefts:].any()):
             return partners
+        started = time.perf_counter()
         forward = nearest(space, groups, listed, radius, work)
         backward = nearest(
             space.reversed(), groups._replace(left=groups.right, right=groups.left), listed, radius, work
@@ -100,8 +106,12 @@ def _partners(problem: Problem, k: int, radius: float) -> np.ndarray:
         rivals = np.concatenate(
             [right.starts[groups.left[:, None] + [0, 1]] + len(left.rows), left.starts[groups.right[:, None] + [0, 1]]]
         )
-        arguments = (lists, starts, listed, members, rivals, radius, room, partners, work.stop)
-        work.aside(partial(_follow_chains, space.scorer.address, lefts, *arguments))
+        # The clock decides only when to make new lists, never which rows are matched.
+        budget, free = int((time.perf_counter() - started) * _SCANNED_IN_A_SECOND), np.count_nonzero(room)
+        follow = partial(_follow_chains, space.scorer.address, lefts, lists, starts, listed, members, rivals, radius)
+        work.aside(partial(follow, 0, room, partners, work.stop))
+        if np.count_nonzero(room) > 0.8 * free:
+            work.aside(partial(follow, budget, room, partners, work.stop))
 
 
 def _match(problem: Problem, k: int, radius: float | None) -> Iterator[Batch]:

@@ -69,7 +69,7 @@ def _complete_values(array: pa.Array) -> pa.Array | None:
     if array.null_count or not is_list(array.type):
         return None
     values = whole(array.flatten())
-    return None if values.null_count else values
+    return None if values.null_count or not len(values) else values
 
 
 class Survey(NamedTuple):

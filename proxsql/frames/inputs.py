@@ -93,7 +93,7 @@ class Input:
             taken = {id, *partition, *(role for role in (label, spare) if isinstance(role, str))}
             if not (on := [name for name in names if name not in taken]):
                 raise ProxsqlError("there are no columns left to compare")
-        return Input(source, column_names(on, names), id, partition, label)
+        return Input(source, column_names(source.expand(on), names), id, partition, label)
 
     def read(self, options: Options) -> Table:
         roles = [*self.on, self.id, *self.partition, self.label]

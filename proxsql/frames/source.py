@@ -43,6 +43,10 @@ class Source:
     def field(self, name: str) -> pa.Field:
         return self.data.schema.field(name)
 
+    def expand(self, on: Any) -> Any:
+        """Column names for `on`, which an engine may have its own way to choose."""
+        return on
+
     def as_ids(self, ids: pa.Array) -> pa.Array:
         """The ids in a type that sorts as the engine sorts them."""
         return ids

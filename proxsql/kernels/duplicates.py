@@ -1,4 +1,4 @@
-"""Finding the copies of a row that can never be among anyone's k nearest, because earlier copies win the tie."""
+"""Finding rows that are exact copies of earlier ones, whose distances need not be searched for again."""
 
 from typing import Any
 
@@ -9,12 +9,12 @@ from proxsql.kernels.memory import view
 from proxsql.kernels.space import Form, Space, entries
 
 
-def copy_numbers(space: Space, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """For right rows in ascending order, how many equal rows of the same group come before each."""
+def find_copies(space: Space, rows: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For right rows in ascending order: how many equal rows of its group come before each, and the first of them."""
     side = space.scorer.value["left" if space.flip else "right"]
-    numbers = np.zeros(len(rows), np.int64)
-    _number_copies(side, int(space.form), rows, groups, numbers)
-    return numbers
+    numbers, originals = np.zeros(len(rows), np.int64), rows.copy()
+    _number_copies(side, int(space.form), rows, groups, numbers, originals)
+    return numbers, originals
 
 
 @inline
@@ -54,7 +54,9 @@ def _equal(side: Any, form: int, row: int, other: int) -> bool:
 
 
 @loop
-def _number_copies(side: Any, form: int, rows: np.ndarray, groups: np.ndarray, numbers: np.ndarray) -> None:
+def _number_copies(
+    side: Any, form: int, rows: np.ndarray, groups: np.ndarray, numbers: np.ndarray, originals: np.ndarray
+) -> None:
     hashes = np.empty(len(rows), np.int64)
     for at in range(len(rows)):
         hashes[at] = _hash(side, form, rows[at], groups[at])
@@ -71,7 +73,7 @@ def _number_copies(side: Any, form: int, rows: np.ndarray, groups: np.ndarray, n
                 and groups[before] == groups[at]
                 and _equal(side, form, rows[at], rows[before])
             ):
-                numbers[at] = numbers[before] + 1
+                numbers[at], originals[at] = numbers[before] + 1, originals[before]
                 break
             cell = (cell + 1) & ((1 << bits) - 1)
         latest[cell] = at

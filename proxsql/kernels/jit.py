@@ -85,11 +85,11 @@ class _QuickCache(FunctionCache):
             return self._load_overload(signature, context)
 
 
-def _c_function(signature: Any, cache: bool = False, **options: Any) -> Callable[..., CFunc]:
+def _c_function(signature: Any, cache: bool = False, **options: Any) -> Callable[..., Any]:
     """`numba.cfunc` with the quick cache."""
 
-    def build(function: Callable[..., Any]) -> CFunc:
-        compiled = CFunc(function, (signature.args, signature.return_type), {}, options)
+    def build(function: Callable[..., Any]) -> Any:
+        compiled: Any = CFunc(function, (signature.args, signature.return_type), {}, options)
         if cache:
             compiled._cache = _QuickCache(function)
         compiled.compile()

@@ -13,7 +13,7 @@ import numpy as np
 from proxsql.kernels import collect
 from proxsql.kernels.blocks import search_blocks
 from proxsql.kernels.collect import ENTRY, NO_ROW, PAIR, SEARCH
-from proxsql.kernels.duplicates import copy_numbers
+from proxsql.kernels.duplicates import find_copies
 from proxsql.kernels.groups import Groups, Slots
 from proxsql.kernels.inverted import Index, has_index
 from proxsql.kernels.limits import require_memory
@@ -93,7 +93,7 @@ class _Search:
     def _drop_spare_copies(self, k: int) -> None:
         """Leave out copies of a row that lose every tie, when comparing with them all would cost too much."""
         groups = self.right.groups
-        copies = copy_numbers(self.space, self.right.rows, groups)
+        copies, _ = find_copies(self.space, self.right.rows, groups)
         needed = copies < k + self.self_join
         loses_mirror = self.left is self.right and not len(self._tree_groups()) and not has_index(self.space)
         if needed.all() or (loses_mirror and 100 * copies.sum() < (self.right.sizes.astype(float) ** 2).sum()):
@@ -270,4 +270,4 @@ def within(space: Space, groups: Groups, radius: float, work: Work) -> Iterator[
             require_memory(2 * found * PAIR.itemsize, f"a batch of {found:,} pairs", "lower the radius")
             capacity = max(capacity, found + found // 2)
 
-    return work.stream([partial(run, task) for task in search.tasks], 8 * work.threads)
+    return work.stream([partial(run, task) for task in search.tasks], 4 * work.threads)

@@ -16,7 +16,14 @@ from proxsql.errors import ProxsqlError
 
 _IDENTIFIER_FROM_ROWS = 50
 _NUMBER_AS_TYPED = r"^[(+\-−]?\s*[$€£¥]?\s*[+-]?[.,]?\d[\d.,'\s\x{A0}\x{202F}]*([eE][+-]?\d+)?\s*[%$€£¥)]?$"
-_DATE_AS_TYPED = r"^(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d\d?:\d\d.*)?$"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
+_DATES = (
+    r"\d{4}[-/]\d\d?[-/]\d\d?",
+    r"\d\d?[-/.]\d\d?[-/.]\d{4}",
+    rf"\d\d?[- ]{_MONTH}[- ,]+\d{{2,4}}",
+    rf"{_MONTH} \d\d?,? \d{{4}}",
+)
+_DATE_AS_TYPED = rf"^({'|'.join(_DATES)})([ T]\d\d?:\d\d.*)?$"
 _PLACEHOLDER = r"(?i)^(n/?a|#n/a|n\.a\.|nan|null|none|missing|unknown|[-–—?.]+)$"
 
 
@@ -86,7 +93,9 @@ def looks(labels: pa.Array) -> np.ndarray:
 
 def squeezed(labels: pa.Array) -> pa.Array:
     """The labels without their differences in case and spacing."""
-    return pc.replace_substring_regex(pc.utf8_lower(pc.utf8_trim_whitespace(labels)), r"[\s\pZ]+", " ")
+    return pc.replace_substring_regex(
+        pc.utf8_lower(pc.utf8_normalize(pc.utf8_trim_whitespace(labels), "NFKC")), r"[\s\pZ]+", " "
+    )
 
 
 def refuse_doubtful(name: str, columns: Sequence[pa.Array], *, declared_as_labels: bool) -> None:
@@ -120,5 +129,6 @@ def refuse_counted(name: str, labels: pa.Array, counts: np.ndarray, distinct: in
         places = spellings.indices.to_numpy()
         first, second = labels.filter(places == np.argmax(np.bincount(places) > 1)).to_pylist()[:2]
         raise ProxsqlError(
-            f"its labels {first!r} and {second!r} differ only in case or spacing; clean them, {as_it_is}"
+            f"its labels {first!r} and {second!r} differ only in case or spacing or Unicode form; "
+            f"clean them, {as_it_is}"
         )

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import polars as pl
+import polars.selectors as cs
 import pyarrow as pa
 from polars.io.plugins import register_io_source
 
@@ -50,6 +51,9 @@ class PolarsSource(NumpySource):
         if self.is_lazy:  # by position, since a name such as "^a$" would be read as a pattern
             frame = frame.select(pl.nth([self.names.index(name) for name in names])).collect()
         return [to_arrow(frame.get_column(name)) for name in names]
+
+    def expand(self, on: Any) -> Any:
+        return cs.expand_selector(self.schema, on) if cs.is_selector(on) else on
 
     def field(self, name: str) -> pa.Field:
         return to_arrow(pl.Series(name, dtype=self.schema[name]).to_frame().to_struct()).type.field(0)

@@ -48,7 +48,7 @@ class _Sums:
         return self.folder.start(lanes) + [Variable(self.folder.flow.constant(0.0, lanes)) for _ in range(extras)]
 
     def item_bytes(self, side: int) -> int:
-        return np.dtype(self.variant[side]).itemsize
+        return np.dtype(str(self.variant[side])).itemsize
 
     def read(self, side: int, row: Integer, index: Index, count: int, mask: Lanes | None = None) -> Lanes:
         name = str(self.variant[side])
