@@ -107,6 +107,13 @@ def test_tree_searches(name, shape, options):
         check_against_all_pairs(table(rows[:2101]), None, 4, measure=name, **options)
 
 
+@pytest.mark.parametrize("width", [3, 9])
+def test_a_nearly_singular_covariance_keeps_its_ties(width):
+    rows = np.random.default_rng(5).integers(0, 9, (2100, width)) * 1.0
+    rows[:, 0] = rows[:, 1] + rows[:, 0] * 2.0**-16
+    check_against_all_pairs(table(rows), None, 4, measure="mahalanobis")
+
+
 @pytest.mark.parametrize(("name", "width"), [("euclidean", 24), ("manhattan", 40), ("jaccard", 200), ("canberra", 9)])
 def test_many_blocks_on_several_threads(name, width):
     rows = reference.rows_for(name, np.random.default_rng(2), 1500, width)

@@ -25,6 +25,7 @@ class Embedding:
         self._origin = np.zeros(space.width)
         self.width = space.width
         self._error = _ROUNDING * (space.width + 8)
+        self._condition = 1.0
         # Shifting comes first, since scaling or mixing would round away small differences beside an offset.
         if (centred and not self._unit and not self._embed) or space.coefficients is not None:
             self._origin = self._middle(self._sample_rows(256))
@@ -32,7 +33,7 @@ class Embedding:
             axes = self._embedded(np.eye(space.width) + self._origin)
             self.width = axes.shape[1]
             if space.measure.coefficients and space.measure.coefficients.square:
-                self._error *= np.linalg.cond(axes / np.linalg.norm(axes, axis=1, keepdims=True))
+                self._condition = np.linalg.cond(axes / np.linalg.norm(axes, axis=1, keepdims=True))
         self._shift = np.zeros(self.width) if self._embed else self._origin
         self._factors = np.ones(self.width) if space.weights is None else np.sqrt(space.weights)
         self._centre = np.zeros(self.width)
@@ -87,13 +88,18 @@ class Embedding:
         work.by_rows(len(side), self.width, quantise)
         return out.view(np.int32), lengths
 
-    def slack(self, points: Sequence[np.ndarray]) -> float:
-        """How far rounding may have moved two points apart."""
-        return self.slack_at([np.sqrt(np.einsum("ij,ij->i", each, each)) for each in points])
-
-    def slack_at(self, lengths: Sequence[np.ndarray]) -> float:
+    def drift(self, lengths: Sequence[np.ndarray]) -> float:
+        """How far rounding may have moved apart two points of these lengths."""
         longest = max(np.fmax.reduce(each, initial=float(self._unit)) for each in lengths)
-        return 2 * self._error * longest
+        return 2 * self._error * self._condition * longest
+
+    def slack(self, lengths: Sequence[np.ndarray]) -> float:
+        """How far the points' distance may be from the measure's own, which mixing columns rounds once more."""
+        return self.drift(lengths) * self._condition
+
+
+def lengths_of(points: Sequence[np.ndarray]) -> list[np.ndarray]:
+    return [np.sqrt(np.einsum("ij,ij->i", each, each)) for each in points]
 
 
 @register_jitable(fastmath={"reassoc"}, _nrt=False)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from proxsql.kernels.careful import FLOOR
-from proxsql.kernels.embedding import Embedding
+from proxsql.kernels.embedding import Embedding, lengths_of
 from proxsql.kernels.memory import Record, layout
 from proxsql.kernels.simd import tiles
 from proxsql.kernels.space import Form, Rows, Space
@@ -78,7 +78,7 @@ def matrix_screen(space: Space, work: Work) -> Screen:
     embedding = Embedding(space)
     points = [embedding.points(side, work) for side in space.sides]
     # Between unit rows the error is absolute and tiny. Otherwise a gap far below the rows' size has lost digits.
-    floor = 0.0 if norm.unit else max((1e10 * embedding.slack(points)) ** 2, FLOOR)
+    floor = 0.0 if norm.unit else max((1e10 * embedding.drift(lengths_of(points))) ** 2, FLOOR)
     return Screen(points, None, {"tile": tiles.distance_tile(space.measure, 2, False, False, True), "floor": floor})
 
 
@@ -90,7 +90,7 @@ def points_screen(space: Space, work: Work) -> Screen:
     if norm.embed or norm.unit:
         embedding = Embedding(space)
         points, weights = [embedding.points(side, work) for side in space.sides], None
-        slack = embedding.slack(points)
+        slack = embedding.slack(lengths_of(points))
     fields = {"tile": tiles.power_tile(p, weights is not None), "limit": tiles.limit_kernel(space.measure, p)}
     return Screen(points, None, fields | {"w": weights, "p": p, "slack": slack})
 
@@ -110,8 +110,28 @@ def _shortlist_screen(space: Space, work: Work) -> Screen | None:
             return None
     rows, lengths_by_side = zip(*(embedding.quantised(side, work) for side in space.sides), strict=True)
     if space.measure.norm is not None:
-        fields |= {"limit": tiles.limit_kernel(space.measure, 2), "slack": embedding.slack_at(lengths_by_side)}
+        fields |= {"limit": tiles.limit_kernel(space.measure, 2), "slack": embedding.slack(lengths_by_side)}
     return Screen(list(rows), list(lengths_by_side), fields)
+
+
+def _single_screen(space: Space, p: float) -> Screen | None:
+    """Lower bounds on a norm from float32 rows; None if rounding them would blur rows that are apart."""
+    rows = _each(space, lambda side: side.ready)
+    largest = 1.0 if space.measure.prepare else space.magnitudes[1]  # the only prepared rows here are shares
+    if largest > 1e30:
+        return None
+    slack = 0.0
+    if rows[0].dtype != np.float32:
+        slack = (2.0**-23 * largest + 2.0**-148) * space.width ** (1 / p)
+        sample = rows[-1][:: 1 + len(rows[-1]) // _SAMPLE]
+        apart = abs(sample[1:] - sample[:-1]).max(axis=1, initial=0)
+        if (apart[apart > 0] < 100 * slack).any():
+            return None
+    fields = {"tile": tiles.single_tile(p), "limit": tiles.limit_kernel(space.measure, p), "p": p, "slack": slack}
+    shrink = 1 - (space.width + 2) * 2.0**-23
+    return Screen(
+        [each.astype(np.float32, copy=False).view(np.int32) for each in rows], None, fields | {"floor": shrink}
+    )
 
 
 def join_screen(space: Space, work: Work) -> Screen:
@@ -120,6 +140,8 @@ def join_screen(space: Space, work: Work) -> Screen:
     has_dots = p == 2 or (space.measure.from_dot is not None and not space.gaps)
     is_wide = space.form == Form.DENSE and space.width >= _SHORTLIST_FROM_WIDTH
     if is_wide and has_dots and Embedding.is_possible(space) and (screen := _shortlist_screen(space, work)):
+        return screen
+    if is_wide and p in (1, math.inf) and space.weights is None and (screen := _single_screen(space, p)):
         return screen
     if space.form == Form.DENSE and p is not None:
         return points_screen(space, work)

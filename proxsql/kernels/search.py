@@ -147,7 +147,7 @@ class _Search:
             self_join=self.self_join,
             stop=self.work.stop,
             radius=radius,
-            tolerance=1e-12 if self.space.measure.high < math.inf else self._dot_tolerance(),
+            tolerance=self._tolerance(),
         )
         limits = np.full(len(self.left.rows) + PANEL, -np.inf)
         limits[: len(self.left.rows)] = collect.first_limit(record.value)
@@ -161,12 +161,13 @@ class _Search:
             record.update(starts=starts, heaps=heaps, promising=promising_kernel(), tighten=tighten_kernel())
         return record
 
-    def _dot_tolerance(self) -> float:
-        """A signed sum can cancel, so its error is relative to its terms. Overlap bounds allow for that already."""
-        if self.space.measure.low >= 0 or self.index or self.screen.sizes:
-            return 1e-300
-        largest = self.space.magnitudes[1]
-        return 1e-12 * largest * largest * self.space.total_weight * self.space.width + 1e-300
+    def _tolerance(self) -> float:
+        """How far a tile's distance may be from the true one, beyond a relative error."""
+        measure, largest = self.space.measure, self.space.magnitudes[1]
+        # A signed sum can cancel, so its error is relative to its terms. Overlap bounds allow for that already.
+        if measure.low < 0 and not (self.index or self.screen.sizes):
+            return 1e-12 * (1 + largest * largest * self.space.total_weight * self.space.width)
+        return 1e-12 if measure.high < math.inf or not measure.built_in else 1e-300
 
     def _tree_tasks(self, group: int) -> Iterator[_Task]:
         first, stop = self.left.starts[group : group + 2].tolist()

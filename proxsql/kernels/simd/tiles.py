@@ -5,6 +5,7 @@ an address given for each row. It sets a bit for each value that is NaN or not a
 """
 
 import math
+import operator
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,14 +15,13 @@ from llvmlite import ir
 
 from proxsql.kernels.simd.flow import Flow, Integer, Variable, traced
 from proxsql.kernels.simd.fold import Folder, bounded
-from proxsql.kernels.simd.lanes import F64, I16, I32, I64, Lanes, instruction, maximum, minimum, multiply_add
+from proxsql.kernels.simd.lanes import F32, F64, I16, I32, I64, Lanes, instruction, maximum, minimum, multiply_add
 from proxsql.measures.model import Fold, Maths, Measure
 
 STRIP = 8
 # Sized so that a tile's running sums fill half of the vector registers.
 PANEL, _ROWS_IN_REGISTERS = (32, 4) if llvmlite.binding.get_host_cpu_features().get("avx512f") else (16, 2)
 QUANTUM = 32767  # the length of a quantised row: every product then fits 32 bits
-_ABANDON_EVERY = 16
 _EXACT_POWERS = (0.5, 1, 2, 3, 4)
 
 _add, _multiply, _and = map(instruction, ("add", "mul", "and_"))
@@ -36,7 +36,7 @@ class _Maths:
     finish: Callable[[list[Lanes], Lanes, Lanes], Lanes]  # (running, row size, panel sizes)
     element: ir.Type = F64
     rows_in_registers: int = _ROWS_IN_REGISTERS
-    only_grows: bool = False  # the running sum is the value, so a tile that is already too far can be abandoned
+    abandon_every: int = 0  # where values only grow: how often to check whether the whole tile is already too far
 
 
 def _tile(key: tuple[Hashable, ...], describe: Callable[..., _Maths], stored: bool = True) -> int:
@@ -69,6 +69,10 @@ def _tile(key: tuple[Hashable, ...], describe: Callable[..., _Maths], stored: bo
             def near(offset: int, value: Lanes) -> Lanes:
                 return ~(value > maximum(column_limits.load(column, PANEL), row_limits.load(first + offset)))
 
+            def value_of(offset: int) -> Lanes:
+                sizes = row_sizes.load(first + offset), column_sizes.load(column, PANEL)
+                return maths.finish([variable.get() for variable in running[offset]], *sizes)
+
             def accumulate(start: Integer | int, stop: Integer) -> None:
                 with flow.range(start, stop) as position:
                     across = panels.load((panel * width + position) * PANEL, PANEL, maths.element)
@@ -76,20 +80,18 @@ def _tile(key: tuple[Hashable, ...], describe: Callable[..., _Maths], stored: bo
                         own = strip.load((first + offset) * width + position, 1, maths.element)
                         maths.add(sums, own.spread(PANEL), across, position)
 
-            if maths.only_grows:
-                with flow.block() as leave_if, flow.range(0, width, _ABANDON_EVERY) as start:
-                    accumulate(start, (start + _ABANDON_EVERY).at_most(width))
-                    alive = near(0, running[0][0].get())
+            if maths.abandon_every:
+                with flow.block() as leave_if, flow.range(0, width, maths.abandon_every) as start:
+                    accumulate(start, (start + maths.abandon_every).at_most(width))
+                    alive = near(0, value_of(0))
                     for offset in range(1, together):
-                        alive = alive | near(offset, running[offset][0].get())
+                        alive = alive | near(offset, value_of(offset))
                     leave_if(flow.builder.not_(alive.any()))
             else:
                 accumulate(0, width)
 
-            for offset, sums in enumerate(running):
-                row = first + offset
-                sizes = row_sizes.load(row), column_sizes.load(column, PANEL)
-                value = maths.finish([variable.get() for variable in sums], *sizes)
+            for offset in range(together):
+                row, value = first + offset, value_of(offset)
                 values.load_integer(row).store(column, value)
                 hit = Lanes(flow.builder, near(offset, value).bits())
                 hits.store(row * count + panel, hit)
@@ -145,9 +147,25 @@ def power_tile(p: float, weighted: bool) -> int:
 
     def describe(flow: Flow, w: Integer, c: Integer, p: Lanes, floor: Lanes, total: Lanes) -> _Maths:
         maths = _folding(Folder(flow, _power_fold(case), p, False), w if weighted else None, c, lambda s, *_: s[0])
-        return replace(maths, only_grows=True)
+        return replace(maths, abandon_every=16)
 
     return _tile(("power", case, weighted), describe)
+
+
+def single_tile(p: float) -> int:
+    """`power_tile` on float32 rows for a p of 1 or infinity, twice as fast. `floor` shrinks away its rounding."""
+    combine: Any = maximum if p == math.inf else operator.add
+
+    def describe(flow: Flow, w: Integer, c: Integer, p: Lanes, shrink: Lanes, total: Lanes) -> _Maths:
+        def add(running: list[Variable], x: Lanes, y: Lanes, position: Integer) -> None:
+            running[0].set(combine(running[0].get(), abs(x - y)))
+
+        def finish(running: list[Lanes], *sizes: Lanes) -> Lanes:
+            return running[0].convert("fpext", F64) * shrink
+
+        return _Maths(lambda: [Variable(flow.constant(0.0, PANEL, F32))], add, finish, F32, 2 * _ROWS_IN_REGISTERS, 64)
+
+    return _tile(("single", float(p)), describe)
 
 
 def box_kernel(p: float, weighted: bool) -> int:
