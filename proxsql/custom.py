@@ -46,7 +46,7 @@ def measure(
 
     def declare(function: Maths) -> Maths:
         with blame("measure"):
-            chosen = (name or getattr(function, "__name__", "")).lower().removesuffix("_dist")
+            chosen = str(name or getattr(function, "__name__", "")).lower().removesuffix("_dist")
             _check_name(chosen, replace)
             declared = registry.declare(build(function, chosen, per_coordinate, finish, similarity, symmetric, metric))
         add_everywhere(declared)

@@ -84,7 +84,9 @@ def _gower_fit() -> str:
 def _script(operations: Iterable[Operation]) -> str:
     macros = []
     for operation in operations:
-        choices = [()] if operation.other == "never" else [(), ("other_id",), ("other_on",), ("other_id", "other_on")]
+        choices: list[tuple[str, ...]] = (
+            [()] if operation.other == "never" else [(), ("other_id",), ("other_on",), ("other_id", "other_on")]
+        )
         overloads = ", ".join(_overload(operation, names) for names in choices)
         macros.append(f"CREATE OR REPLACE TEMP MACRO {operation.sql_name or operation.name}{overloads};\n")
     return "\n".join([_HEADER, *macros])
