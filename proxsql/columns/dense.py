@@ -14,10 +14,10 @@ from proxsql.columns.labels import as_coded_vectors
 from proxsql.columns.pairs import readable
 from proxsql.kernels import reshape
 from proxsql.kernels.buffers import BYTE_STRINGS
+from proxsql.kernels.calls import Fault
 from proxsql.kernels.careful import rule_for
 from proxsql.kernels.limits import require_memory
 from proxsql.kernels.memory import Record
-from proxsql.kernels.rowwise import Fault
 from proxsql.kernels.work import Work
 from proxsql.measures.model import LARGEST, Fold, Measure
 

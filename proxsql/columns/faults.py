@@ -3,7 +3,7 @@
 import math
 
 from proxsql.errors import ProxsqlError
-from proxsql.kernels.rowwise import Fault
+from proxsql.kernels.calls import Fault
 from proxsql.measures import registry
 from proxsql.measures.model import Measure
 

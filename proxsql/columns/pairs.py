@@ -10,7 +10,8 @@ from proxsql.columns.describe import accepts, describe, holds_numbers, is_numeri
 from proxsql.columns.faults import fault_error, skips
 from proxsql.columns.labels import as_coded_vectors
 from proxsql.errors import ProxsqlError
-from proxsql.kernels.rowwise import Fault, call_for, compare_rows
+from proxsql.kernels.calls import Fault
+from proxsql.kernels.rowwise import call_for, compare_rows
 from proxsql.measures.model import Function, Measure
 
 

@@ -7,9 +7,9 @@ from numba import types
 
 from proxsql.duckdb.capi import TypeId, symbol
 from proxsql.kernels.buffers import COLUMN, Layout, span
+from proxsql.kernels.calls import CALL, ROLES, Fault
 from proxsql.kernels.jit import entry_point, helper
 from proxsql.kernels.memory import address_of, call_int, layout, scratch, view
-from proxsql.kernels.rowwise import CALL, ROLES, Fault
 
 # What DuckDB hands back for a function: its name, its chain of plans, and two Python callbacks.
 FUNCTION = layout("name plans add_plan in_python")

@@ -1,55 +1,41 @@
 """The row-wise loop behind every scalar function.
 
 Ordinary rows go through the measure's batch kernel. A row that is unusual in any way comes out as NaN and is then
-settled alone, which is also where bad input is found.
+settled alone.
 """
 
 import ctypes
-from enum import IntEnum
 from functools import cache
 from typing import Any
 
 import numpy as np
 from numba import types
 
-from proxsql.kernels.buffers import COLUMN, INEXACT, PACKED, Layout, all_valid, load, packed_bits, span
-from proxsql.kernels.careful import FLOOR, RULE, first_violation, rule_for
+from proxsql.kernels.buffers import COLUMN, PACKED, Layout, all_valid, load, packed_bits, span
+from proxsql.kernels.calls import (
+    AT_A,
+    AT_B,
+    AT_C,
+    AT_W,
+    CALL,
+    Fault,
+    exponent_of,
+    first_below,
+    lowest_coefficient,
+    skip_choice,
+)
+from proxsql.kernels.careful import FLOOR, first_violation, rule_for
 from proxsql.kernels.counts import COUNT_PATTERN, count_bytes
 from proxsql.kernels.jit import entry_point, helper, inline
-from proxsql.kernels.memory import Record, address_of, aligned, call_float, call_int, layout, scratch, view
+from proxsql.kernels.memory import Record, address_of, aligned, call_float, call_int, scratch, view
+from proxsql.kernels.settle import settle
 from proxsql.kernels.simd.pairs import ELEMENTS, GROUP, Variant, batch_kernel
 from proxsql.measures.model import LARGEST, REJECTED, Fold, Function
 
-ROLES = ("a", "b", "p", "w", "c", "missing")
-CALL = layout(
-    "batch settle loads_all packed skips square undefined",
-    "found expected",
-    rule=RULE,
-    **dict.fromkeys(ROLES, COLUMN),
-)
-_RULE, _A, _B, _P, _W, _C = (CALL.fields[name][1] for name in ("rule", "a", "b", "p", "w", "c"))  # type: ignore[index]
-DEFAULT_P = 2.0
 _BATCH = 256
 _TABLE_WORDS = 9 * _BATCH + 8
 _POOL = 2048  # float64 values of one argument that are widened at a time, so that they stay in the first cache
 _MOST_COEFFICIENTS = 1 << 20
-_SKIP, _NULL = (int.from_bytes(word, "little") for word in (b"skip", b"null"))
-
-
-class Fault(IntEnum):
-    MEMORY = 0  # what a compiled function returns when it cannot allocate
-    NONE = 1
-    LENGTHS = 2
-    WIDTH = 3
-    VALUE = 4
-    WEIGHT = 5
-    WEIGHT_COUNT = 6
-    COEFFICIENT = 7
-    COEFFICIENT_COUNT = 8
-    EXPONENT = 9
-    MODE = 10
-    INEXACT = 11
-    MATRIX = 12
 
 
 def call_for(function: Function, elements: dict[str, str]) -> Record:
@@ -68,7 +54,7 @@ def _blank_call(function: Function, element_of_role: tuple[tuple[str, str], ...]
         CALL,
         rule=rule_for(measure, weighted="w" in elements, similarity=function.similarity),
         batch=batch_kernel(measure, variant) if isinstance(measure.maths, Fold) else 0,
-        settle=entry_point(("settle",), types.int64(*[types.int64] * 3), lambda: _settle),
+        settle=entry_point(("settle",), types.int64(*[types.int64] * 3), lambda: settle),
         loads_all=loads_all,
         packed=packed,
         skips=measure.always_skips,
@@ -87,105 +73,6 @@ _FROM_PYTHON = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)
 
 def compare_rows(call: Record, out: np.ndarray) -> Fault:
     return Fault(_FROM_PYTHON(compare_rows_address())(call.address, len(out), out.ctypes.data))
-
-
-@helper
-def _exponent(call: Any, address: int, row: int) -> float:
-    start, length = span(call.p, row)
-    if length < 0:
-        return DEFAULT_P
-    slot = scratch(1)
-    load(call.p, address + _P, start, 1, slot)
-    return view(slot, np.float64, 1)[0]
-
-
-@helper
-def _skips(call: Any, row: int) -> int:
-    """1 for 'skip', 0 for 'null' or no choice, −1 for anything else."""
-    start, length = span(call.missing, row)
-    word = view(call.missing.data + start, np.uint32, 1)[0] if length == 4 else 0
-    return 1 if word == _SKIP else 0 if word == _NULL or length < 0 else -1
-
-
-@helper
-def _first_below(values: np.ndarray, low: float) -> int:
-    """The position of the first value that is not finite and at least `low`, or −1."""
-    found = False
-    for value in values:
-        found |= not (low <= value) & (value <= LARGEST)
-    if found:
-        for i in range(len(values)):
-            if not low <= values[i] <= LARGEST:
-                return i
-    return -1
-
-
-@inline
-def _lowest_coefficient(call: Any) -> float:
-    return -LARGEST if call.square else 5e-324
-
-
-@inline
-def _fail(call: Any, fault: Fault, found: float, expected: float) -> int:
-    call.found, call.expected = found, expected
-    return fault.value
-
-
-def _settle(address: int, row: int, out: int) -> int:
-    call = view(address, CALL, 1)[0]
-    room = 0
-    for column in (call.a, call.b, call.w, call.c):
-        room += max(span(column, row)[1] * column.growth, 1)
-    work = np.empty(room)
-    fault = _settle_within(call, address, row, view(out, np.float64, 1), address_of(work))
-    work[0] = 0.0  # keeps the memory alive until here
-    return fault
-
-
-@helper
-def _settle_within(call: Any, address: int, row: int, result: np.ndarray, a: int) -> int:
-    result[0] = np.nan
-    p, skip = _exponent(call, address, row), _skips(call, row)
-    if not p > 0:
-        return _fail(call, Fault.EXPONENT, p, 0.0)
-    if skip < 0:
-        return Fault.MODE.value
-    (a_start, a_size), (b_start, b_size) = span(call.a, row), span(call.b, row)
-    (w_start, w_size), (c_start, c_size) = span(call.w, row), span(call.c, row)
-    if a_size < 0 or b_size < 0 or (c_size < 0 and call.c.layout != Layout.ABSENT):
-        return Fault.NONE.value
-    b = a + 8 * a_size * call.a.growth
-    w = b + 8 * b_size * call.b.growth
-    c = w + 8 * max(w_size, 0)
-    n, other_n = load(call.a, address + _A, a_start, a_size, a), load(call.b, address + _B, b_start, b_size, b)
-    if n == INEXACT or other_n == INEXACT:
-        return Fault.INEXACT.value
-    if n != other_n:
-        return _fail(call, Fault.LENGTHS, float(n), float(other_n))
-    if call.rule.width and n != call.rule.width:
-        return _fail(call, Fault.WIDTH, float(n), 0.0)
-    for side in (a, b):
-        position = first_violation(call.rule, view(side, np.float64, n))
-        if position >= 0:
-            return _fail(call, Fault.VALUE, view(side, np.float64, n)[position], 0.0)
-    if w_size >= 0:
-        if w_size != n:
-            return _fail(call, Fault.WEIGHT_COUNT, float(w_size), float(n))
-        weights = view(w, np.float64, load(call.w, address + _W, w_start, w_size, w))
-        if _first_below(weights, 0.0) >= 0:
-            return _fail(call, Fault.WEIGHT, weights[_first_below(weights, 0.0)], 0.0)
-    if c_size >= 0:
-        if c_size != (n * n if call.square else n):
-            return _fail(call, Fault.COEFFICIENT_COUNT, float(c_size), float(n))
-        coefficients = view(c, np.float64, load(call.c, address + _C, c_start, c_size, c))
-        position = _first_below(coefficients, _lowest_coefficient(call))
-        if position >= 0:
-            return _fail(call, Fault.COEFFICIENT, coefficients[position], 0.0)
-    w = w if w_size >= 0 else 0
-    result[0] = call_float(call.rule.careful, address + _RULE, a, b, 0, n, w, c, p, skip | call.skips)
-    if call.square and result[0] == REJECTED:
-        return Fault.MATRIX.value
-    return Fault.NONE.value
 
 
 @helper
@@ -225,7 +112,7 @@ def _widen(
 ) -> None:
     """Like `_point` for rows that are copied to the pool; one that repeats the row before is copied once."""
     column = view(address + offset, COLUMN, 1)[0]
-    before, reusable = (0, -1), not (call.rule.prepare and call.w.layout != Layout.ABSENT and offset != _W)
+    before, reusable = (0, -1), not (call.rule.prepare and call.w.layout != Layout.ABSENT and offset != AT_W)
     for i in range(len(addresses)):
         start, length = span(column, first + i)
         if length >= 0 and (start, length) == before and reusable:
@@ -236,10 +123,10 @@ def _widen(
             length = load(column, address + offset, start, length, pool)
         addresses[i], values = pool, view(pool, np.float64, max(length, 0))
         pool += 8 * len(values)
-        if offset in (_W, _C):
-            plain = _first_below(values, 0.0 if offset == _W else _lowest_coefficient(call)) < 0
+        if offset in (AT_W, AT_C):
+            plain = first_below(values, 0.0 if offset == AT_W else lowest_coefficient(call)) < 0
         else:
-            plain = not call.loads_all or _first_below(values, -LARGEST) < 0
+            plain = not call.loads_all or first_below(values, -LARGEST) < 0
             plain = plain and not (call.loads_all and call.rule.restricted and first_violation(call.rule, values) >= 0)
         lengths[i] = length if plain else -1
 
@@ -293,7 +180,7 @@ def _compare_batch(call: Any, address: int, first: int, count: int, pool: int, r
     weighted, has_c = call.w.layout != Layout.ABSENT, call.c.layout != Layout.ABSENT
     if call.packed:
         _count(call, first, table, count, pool)
-    for slot, offset in enumerate((_A, _B, _W, _C)):
+    for slot, offset in enumerate((AT_A, AT_B, AT_W, AT_C)):
         column = view(address + offset, COLUMN, 1)[0]
         if call.packed or (slot >= 2 and column.layout == Layout.ABSENT):
             continue
@@ -307,15 +194,15 @@ def _compare_batch(call: Any, address: int, first: int, count: int, pool: int, r
     n = view(memory + 32 * _BATCH, np.int64, count)
     for i in range(count):
         n[i] = n[i] if (n[i] == table[5 * _BATCH + i]) & (n[i] > 0) else 0
-    p = _exponent(call, address, first)
+    p = exponent_of(call, address, first)
     if weighted or has_c or call.rule.width or call.p.layout != Layout.ABSENT or call.missing.layout != Layout.ABSENT:
         for i in range(count):
             if (
                 (weighted and table[6 * _BATCH + i] != n[i])
                 or (has_c and table[7 * _BATCH + i] != (n[i] * n[i] if call.square else n[i]))
                 or (call.rule.width and n[i] != call.rule.width)
-                or (not p > 0 or (call.p.step and _exponent(call, address, first + i) != p))
-                or _skips(call, first + i) < 0
+                or (not p > 0 or (call.p.step and exponent_of(call, address, first + i) != p))
+                or skip_choice(call, first + i) < 0
             ):
                 n[i] = 0
     if call.rule.prepare:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from proxsql.columns.faults import fault_error, refuse_weights, skips
 from proxsql.columns.words import number
 from proxsql.errors import blame
-from proxsql.kernels.rowwise import DEFAULT_P, Fault
+from proxsql.kernels.calls import DEFAULT_P, Fault
 from proxsql.measures.model import Function
 from proxsql.polars.arguments import IntoVector, vector
 from proxsql.polars.arrow import to_arrow

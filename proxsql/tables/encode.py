@@ -14,7 +14,7 @@ from proxsql.columns.arrow import fields, is_list, is_sparse, present, ragged
 from proxsql.columns.faults import fault_error, refuse_weights
 from proxsql.errors import ProxsqlError
 from proxsql.kernels import reshape
-from proxsql.kernels.rowwise import Fault
+from proxsql.kernels.calls import Fault
 from proxsql.kernels.simd.pairs import prepare_kernel
 from proxsql.kernels.space import Form, Rows, Space
 from proxsql.kernels.work import Work

@@ -10,7 +10,7 @@ import numpy as np
 from proxsql.columns.faults import fault_error, refuse_weights, skips
 from proxsql.columns.words import items, number
 from proxsql.errors import ProxsqlError, unknown
-from proxsql.kernels.rowwise import DEFAULT_P, Fault
+from proxsql.kernels.calls import DEFAULT_P, Fault
 from proxsql.measures import registry
 from proxsql.measures.gower import GOWER
 from proxsql.measures.model import Measure
