@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from proxsql.analysis.checks import label_codes, require_non_negative, require_rows
-from proxsql.analysis.numbering import numbered
+from proxsql.analysis.numbering import numbered, roots
 from proxsql.analysis.outliers import SCORE_COLUMNS
 from proxsql.columns.labels import NO_LABEL
 from proxsql.errors import ProxsqlError
@@ -105,9 +105,7 @@ def cut(merges: np.ndarray, k: int | None, height: float | None) -> np.ndarray:
     made = int((merges[:, 2] <= height).sum()) if k is None and height is not None else max(leaves - (k or 1), 0)
     tops = np.arange(leaves + made)
     tops[merges[:made, :2].astype(np.int64)] = np.arange(leaves, leaves + made)[:, None]
-    while (tops[tops] != tops).any():
-        tops = tops[tops]
-    return tops[:leaves]
+    return roots(tops)[:leaves]
 
 
 def _hierarchical(problem: Problem, k: int | None, height: float | None, method: str) -> Iterator[Batch]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from proxsql.analysis.numbering import numbered
+from proxsql.analysis.numbering import numbered, roots
 from proxsql.kernels.duplicates import find_copies
 from proxsql.kernels.groups import NO_GROUP
 from proxsql.kernels.jit import inline, loop
@@ -61,9 +61,7 @@ def _clusters(batches: Iterable[np.ndarray], copies: np.ndarray, min_samples: in
     cores, gaps = np.where(is_core, np.arange(len(sizes)), NULL), np.empty(len(sizes))
     for batch in undecided:
         _attach_borders(_join_cores(batch, sizes, min_samples, parents, copies[:0]), is_core, cores, gaps)
-    while (parents[parents] != parents).any():
-        parents = parents[parents]
-    return np.where(cores == NULL, NULL, parents[cores]), is_core
+    return np.where(cores == NULL, NULL, roots(parents)[cores]), is_core
 
 
 def _dbscan(problem: Problem, radius: float, min_samples: int) -> Iterator[Batch]:

@@ -1,8 +1,15 @@
-"""Numbering clusters."""
+"""Naming groups of rows: by their root in a forest, or by number."""
 
 import numpy as np
 
 from proxsql.tables.operation import NULL
+
+
+def roots(parents: np.ndarray) -> np.ndarray:
+    """The root above each node of a forest, in which a root is its own parent."""
+    while ((grandparents := parents[parents]) != parents).any():
+        parents = grandparents
+    return parents
 
 
 def numbered(clusters: np.ndarray) -> np.ndarray:

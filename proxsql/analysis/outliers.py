@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from proxsql.analysis.checks import require_non_negative, require_rows
+from proxsql.analysis.numbering import roots
 from proxsql.kernels.collect import NO_NEIGHBOUR
 from proxsql.kernels.search import Nearest, nearest
 from proxsql.tables.joins import count
@@ -43,8 +44,7 @@ def _reach(problem: Problem, found: Nearest, k: int) -> np.ndarray:
     originals = np.minimum(
         rows, np.minimum.reduceat(np.where(found.dist <= zero, found.right, len(rows)), found.starts[:-1])
     )
-    while (originals[originals] != originals).any():
-        originals = originals[originals]
+    originals = roots(originals)
     asked = np.zeros(len(rows), bool)
     asked[originals[piled]] = True
     distinct = nearest(problem.space, problem.groups.only(asked, originals == rows), k, math.inf, problem.work)
