@@ -35,13 +35,13 @@ def main():
     parser.add_argument("--results", type=Path, help="a JSON file that keeps each suite's latest rows")
     parser.add_argument("--docs", action="store_true", help="rewrite the table and chart in docs/")
     arguments = parser.parse_args()
-    if unknown := set(arguments.suites) - set(SUITES):
+    if unknown := {suite for suite in arguments.suites if suite not in SUITES and "." not in suite}:
         parser.error(f"unknown suite {unknown.pop()}")
     warnings.simplefilter("ignore")
 
     results = json.loads(arguments.results.read_text()) if arguments.results and arguments.results.exists() else {}
     for suite in arguments.suites or SUITES:
-        module, function = SUITES[suite].split(".")
+        module, function = SUITES.get(suite, suite).split(".")
         results[suite] = []
         for case in getattr(importlib.import_module(f"benchmarks.{module}"), function)():
             if re.search(arguments.only, f"{case.group}: {case.detail}"):
@@ -50,7 +50,7 @@ def main():
                 print(report.line(row), flush=True)
         if arguments.results:
             arguments.results.write_text(json.dumps(results))
-    rows = [Row(**row) for suite in SUITES for row in results.get(suite, [])]
+    rows = [Row(**row) for suite in dict.fromkeys([*SUITES, *results]) for row in results.get(suite, [])]
     if below := sorted((row for row in rows if row.ratio < row.target), key=lambda row: row.ratio / row.target):
         print("\nBelow target, worst first:", *map(report.line, below), sep="\n")
     if arguments.docs:

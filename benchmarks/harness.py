@@ -30,6 +30,7 @@ class Case:
     ours: Callable[[], object]
     peers: dict[str, Callable[[], object] | Sampled]
     target: float = 1.0
+    agree: Callable[[object, str, object], bool] | None = None  # (our answer, a peer's name, its answer)
 
 
 @dataclass
@@ -46,25 +47,31 @@ class Row:
         return self.peer_seconds / self.seconds
 
 
-def _once(run) -> float:
+def _once(run) -> tuple[float, object]:
+    """The seconds that the whole work takes, and the answer."""
     if isinstance(run, Sampled):
-        return _once(run.run) / run.share
+        seconds, answer = _once(run.run)
+        return seconds / run.share, answer
     started = time.perf_counter()
-    result = run()
-    return result if isinstance(result, Seconds) else time.perf_counter() - started
+    answer = run()
+    return answer if isinstance(answer, Seconds) else time.perf_counter() - started, answer
 
 
 def measure(case: Case) -> Row:
     """The best time of each, taking turns so that a busy moment does not fall on one side."""
     runs = {"proxsql": case.ours} | case.peers
-    case.ours()  # compiles
+    ours = case.ours()  # compiles
     best, spent = dict.fromkeys(runs, math.inf), dict.fromkeys(runs, 0.0)
     gc.collect()
     for turn in range(7):
         for name, run in runs.items():
             if spent[name] < BUDGET_SECONDS or (turn < 3 and spent[name] < 4 * BUDGET_SECONDS):
                 started = time.perf_counter()
-                best[name] = min(best[name], _once(run))
+                seconds, answer = _once(run)
+                best[name] = min(best[name], seconds)
                 spent[name] += time.perf_counter() - started
+                if turn == 0 and name in case.peers and case.agree and not case.agree(ours, name, answer):
+                    raise AssertionError(f"{case.group}: {case.detail}: {name} gives another answer")
+                del answer
     peer = min(case.peers, key=best.get)
     return Row(case.group, case.detail, best["proxsql"], peer, best[peer], case.target)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import rel_entr
 from scipy.stats import rankdata
 
-from proxsql.measures import registry
+from proxsql.maths import registry
 
 
 def _dot(a, b):

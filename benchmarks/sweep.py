@@ -15,7 +15,7 @@ from benchmarks import data, rowwise
 from benchmarks.harness import THREADS, Case, Sampled
 from benchmarks.scalar import connect, load, select, total
 from benchmarks.tables import FAISS_METRICS, IN_SCIPY, K, faiss_flat
-from proxsql.measures import registry
+from proxsql.maths import registry
 
 WIDTH = 32
 GOAL = 2

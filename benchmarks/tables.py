@@ -15,7 +15,7 @@ import proxsql
 from benchmarks import data
 from benchmarks.harness import THREADS, Case, Sampled
 from benchmarks.scalar import connect, load
-from proxsql.measures import registry
+from proxsql.maths import registry
 
 IN_SCIPY = {"manhattan": "cityblock", "supremum": "chebyshev", "matching": "hamming"} | {
     name: name

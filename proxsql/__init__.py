@@ -3,7 +3,9 @@
 import importlib
 from typing import Any
 
-from proxsql.api import (
+from proxsql.api.custom import measure
+from proxsql.api.gower import Gower
+from proxsql.api.tables import (
     check_metric,
     dbscan,
     explain,
@@ -20,10 +22,8 @@ from proxsql.api import (
     radius_join,
     silhouette,
 )
-from proxsql.custom import measure
-from proxsql.duckdb.connection import backend, connect, register
+from proxsql.engines.duckdb.connection import backend, connect, register
 from proxsql.errors import ProxsqlError
-from proxsql.gower import Gower
 
 __all__ = [
     "Gower",

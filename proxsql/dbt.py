@@ -4,7 +4,7 @@ from typing import Any
 
 import duckdb
 
-from proxsql.duckdb.connection import register
+from proxsql.engines.duckdb.connection import register
 from proxsql.errors import needs_extra
 
 with needs_extra("dbt"):

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 import proxsql
 import proxsql.polars as px
-from proxsql.duckdb.frames import quoted
+from proxsql.engines.frames.relations import quoted
 
 ERRORS = (proxsql.ProxsqlError, duckdb.InvalidInputException)
 SCALAR_ENGINES = ["native", "arrow", "polars", "streaming"]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import distance
 from scipy.stats import rankdata
 
-from proxsql.measures import registry
+from proxsql.maths import registry
 
 MEASURES = {measure.name: measure for measure in registry.declared()}
 DENSE = [name for name, measure in MEASURES.items() if measure.family not in ("set", "mixed")]

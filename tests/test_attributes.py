@@ -18,9 +18,9 @@ import pytest
 from scipy.spatial import distance
 from sklearn.preprocessing import minmax_scale, scale
 
+from proxsql.engines.polars import binary, nominal, ordinal, scaling
+from proxsql.engines.polars.arguments import vector
 from proxsql.errors import ProxsqlError
-from proxsql.polars import binary, nominal, ordinal, scaling
-from proxsql.polars.arguments import vector
 
 SQL = Path(__file__).parents[1] / "sql"
 MODULES = {name: module for module in (binary, nominal, ordinal, scaling) for name in module.__all__}

@@ -8,7 +8,7 @@ from pytest import approx
 from scipy.spatial.distance import cdist
 
 import proxsql
-from proxsql.measures import registry
+from proxsql.maths import registry
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import proxsql
-from proxsql.measures import registry
+from proxsql.maths import registry
 
 ROOT = Path(__file__).parent.parent
 NEED_EXTRAS = ("spark.md", "dbt.md")

@@ -11,8 +11,8 @@ from engines import table
 from pytest import approx
 
 import proxsql
-from proxsql.duckdb import macros, sessions, write_macros
-from proxsql.measures import registry
+from proxsql.engines.duckdb import macros, sessions, write_macros
+from proxsql.maths import registry
 
 
 def value(con, query, *parameters):

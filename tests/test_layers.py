@@ -1,28 +1,38 @@
-"""Imports run one way, and only the adapters import an engine."""
+"""Imports run one way, late ones included, and only the adapters import an engine."""
 
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import proxsql
 
 PACKAGE = Path(proxsql.__file__).parent
-CORE = ["errors", "measures", "kernels", "columns", "mixed", "tables", "analysis", "scalar", "operations"]
-ENGINES = {"duckdb", "polars", "pyspark", "dbt", "pandas", "altair"}
+CORE = ["errors", "maths", "runtime", "compiler", "columns", "rows", "encodings", "rowwise", "tables", "search"]
+CORE += ["index", "operations"]
+ADAPTERS = ["engines", "api", "plot", "polars", "spark", "dbt", "sklearn", "__init__", "__main__"]
+ENGINES = {"duckdb", "polars", "pyspark", "dbt", "pandas", "altair", "sklearn"}
+MODULES = {".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
 
 
 def imported(path):
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
-            yield from (alias.name.split(".") for alias in node.names)
+            yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            yield node.module.split(".")
+            yield node.module
+            yield from (name for alias in node.names if (name := f"{node.module}.{alias.name}") in MODULES)
 
 
-def test_the_core_imports_only_lower_layers_and_no_engine():
-    for height, layer in enumerate(CORE):
-        paths = [*PACKAGE.glob(f"{layer}.py"), *PACKAGE.glob(f"{layer}/**/*.py")]
-        assert paths
-        for path in paths:
-            for top, *rest in imported(path):
-                assert top not in ENGINES, path
-                assert top != "proxsql" or rest[0] in CORE[: height + 1], (path, rest)
+def test_a_layer_imports_only_lower_ones():
+    layers = CORE + ADAPTERS
+    for module, path in MODULES.items():
+        layer = module.split(".")[1]
+        for name in imported(path):
+            top, *rest = name.split(".")
+            assert top not in ENGINES or layer in ADAPTERS, (module, name)
+            assert top != "proxsql" or layers.index([*rest, "__init__"][0]) <= layers.index(layer), (module, name)
+
+
+def test_no_modules_import_each_other():
+    order = TopologicalSorter({module: set(imported(path)) for module, path in MODULES.items()}).static_order()
+    assert set(MODULES) <= set(order)

@@ -14,7 +14,7 @@ from engines import scalar
 
 import proxsql
 from proxsql import Gower, ProxsqlError
-from proxsql.measures import registry
+from proxsql.maths import registry
 
 on_spark = pytest.mark.spark
 on_separate_executors = pytest.mark.parametrize("cluster", ["local-cluster[2,1,1024]"], indirect=True)
@@ -114,7 +114,7 @@ def test_a_missing_extra_names_the_install_command(monkeypatch):
 @on_spark
 def test_any_two_cells_meet_once():
     pytest.importorskip("pyspark")
-    from proxsql.spark.layouts import layout_for
+    from proxsql.engines.spark.layouts import layout_for
 
     for blocks in range(1, 9):
         plane = layout_for([10 * blocks], 10)
@@ -297,8 +297,8 @@ def test_a_users_measure_reaches_the_executors(spark, monkeypatch):
 @on_spark
 @on_separate_executors
 def test_a_task_that_fails_once_is_retried(spark, monkeypatch, tmp_path):
-    from proxsql.spark import joins
-    from proxsql.spark.search import Search
+    from proxsql.engines.spark import joins
+    from proxsql.engines.spark.search import Search
 
     class FailsOnce(Search):
         def __call__(self, *arguments):

@@ -10,7 +10,7 @@ import pytest
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 from proxsql.errors import ProxsqlError
-from proxsql.polars.text import term_counts, tf_idf
+from proxsql.polars import term_counts, tf_idf
 
 SPARSE = pl.Map(pl.String, pl.Float64)
 

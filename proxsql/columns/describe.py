@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from proxsql.columns.arrow import example, fields, is_bit, is_list, is_number, is_packed, is_text, whole
+from proxsql.columns.buffers import BYTE_STRINGS, COLUMN, PACKED, Layout, element_fields
+from proxsql.columns.interleave import interleave
+from proxsql.compiler.addresses import Record
 from proxsql.errors import ProxsqlError
-from proxsql.kernels.buffers import BYTE_STRINGS, COLUMN, PACKED, Layout, element_fields
-from proxsql.kernels.memory import Record
-from proxsql.kernels.reshape import interleave
-from proxsql.measures.model import Measure
+from proxsql.maths.model import Measure
 
 
 class Described(NamedTuple):

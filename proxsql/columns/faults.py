@@ -1,11 +1,27 @@
 """The words for the faults that kernels and checks find."""
 
 import math
+from enum import IntEnum
 
 from proxsql.errors import ProxsqlError
-from proxsql.kernels.calls import Fault
-from proxsql.measures import registry
-from proxsql.measures.model import Measure
+from proxsql.maths import registry
+from proxsql.maths.model import Measure
+
+
+class Fault(IntEnum):
+    MEMORY = 0  # what a compiled function returns when it cannot allocate
+    NONE = 1
+    LENGTHS = 2
+    WIDTH = 3
+    VALUE = 4
+    WEIGHT = 5
+    WEIGHT_COUNT = 6
+    COEFFICIENT = 7
+    COEFFICIENT_COUNT = 8
+    EXPONENT = 9
+    MODE = 10
+    INEXACT = 11
+    MATRIX = 12
 
 
 def skips(missing: object) -> bool:

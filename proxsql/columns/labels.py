@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from proxsql.columns.arrow import Ragged, fields, in_one_type, present, ragged
+from proxsql.columns.arrow import Ragged, fields, in_one_type, is_text, present, ragged, whole
 from proxsql.errors import ProxsqlError
 
 NO_LABEL = -1
@@ -63,3 +63,12 @@ def as_coded_vectors(arrays: Sequence[pa.Array]) -> list[pa.Array]:
     rows = [label_rows(array) for array in arrays]
     values = coded([each.values for each in rows])
     return [each._replace(values=numbers).as_array() for each, numbers in zip(rows, values, strict=True)]
+
+
+def without_blanks(column: pa.Array) -> pa.Array:
+    """A plain column in which blank text is NULL."""
+    column = whole(column)
+    if not is_text(column.type):
+        return column
+    blank = pc.or_(pc.utf8_is_space(column), pc.equal(pc.binary_length(column), 0))
+    return pc.if_else(blank, None, column) if pc.any(blank).as_py() else column

@@ -19,8 +19,8 @@ def blocks(subject: Subject, rows: np.ndarray, columns: np.ndarray) -> Iterator[
 
 def choose_anchors(subject: Subject, most: int, what: str) -> np.ndarray:
     """At most `most` rows, every pair of which has a distance."""
-    space = subject.problem.space
-    rows = np.flatnonzero(space.left.usable)
+    comparison = subject.problem.comparison
+    rows = np.flatnonzero(comparison.left.usable)
     is_sample = len(rows) > most
     if is_sample:
         rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
@@ -29,11 +29,11 @@ def choose_anchors(subject: Subject, most: int, what: str) -> np.ndarray:
     while (gaps[kept] > 0).any():
         worst = np.where(kept, gaps, 0).argmax()
         kept[worst] = False
-        gaps -= ~np.isfinite(space.distances(rows, np.full(len(rows), rows[worst])))
+        gaps -= ~np.isfinite(comparison.distances(rows, np.full(len(rows), rows[worst])))
     anchors = rows[kept]
     if len(anchors) < 2:
         raise ProxsqlError(
-            f"it needs two rows with a distance between them, and this table of {counted(len(space.left))} has none"
+            f"it needs two rows with a distance, and this table of {counted(len(comparison.left))} has none"
         )
     if is_sample or not kept.all():
         chosen = (

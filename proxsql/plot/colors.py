@@ -9,12 +9,11 @@ import altair as alt
 import numpy as np
 import pyarrow as pa
 
-from proxsql.columns.labels import NO_LABEL, codes
+from proxsql.columns.labels import NO_LABEL, codes, without_blanks
 from proxsql.errors import ProxsqlError, whole_number
-from proxsql.mixed.states import without_blanks
+from proxsql.operations.operation import NULL
 from proxsql.plot.subject import MISSING, Subject, as_text
 from proxsql.plot.tree import Tree
-from proxsql.tables.operation import NULL
 
 BLUE, GREY = "#4c78a8", "#bbbbbb"
 _DISTINCT = [

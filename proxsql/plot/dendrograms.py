@@ -6,7 +6,7 @@ import altair as alt
 import numpy as np
 import polars as pl
 
-from proxsql.api import Frame, Keywords
+from proxsql.api.tables import Frame, Keywords
 from proxsql.errors import ProxsqlError, whole_number
 from proxsql.plot.colors import Coloring, color_rows
 from proxsql.plot.margins import color_strip, down, left_names

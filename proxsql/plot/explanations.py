@@ -9,10 +9,10 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from proxsql.analysis.explanation import EXPLAIN
-from proxsql.api import Frame, Keywords
+from proxsql.api.tables import Frame, Keywords
+from proxsql.engines.frames.inputs import read_pairs
 from proxsql.errors import ProxsqlError
-from proxsql.frames.inputs import read_pairs
+from proxsql.operations.explanation import EXPLAIN
 from proxsql.plot.colors import BLUE
 from proxsql.plot.margins import LABEL_WIDTH, down
 from proxsql.plot.subject import Subject, as_text, clipped, counted, read
@@ -39,7 +39,7 @@ def explain(
         terms = pl.DataFrame(pa.table(batches[0], names=list(EXPLAIN.columns)))
         width = len(terms) // len(problem.pairs[0])
         lefts, rights = (terms[name].to_numpy()[::width] for name in ("left_id", "right_id"))
-        distances = problem.space.distances(lefts, rights)
+        distances = problem.comparison.distances(lefts, rights)
 
     if width > _MOST_BARS:
         subject.notes.append(f"The {width - _MOST_BARS + 1:,} smallest of each pair's {width:,} terms share one bar")

@@ -7,7 +7,7 @@ import altair as alt
 import numpy as np
 import polars as pl
 
-from proxsql.api import Frame, Keywords
+from proxsql.api.tables import Frame, Keywords
 from proxsql.plot.colors import color_rows
 from proxsql.plot.margins import LABEL_WIDTH, color_strip, down, left_names, name_table
 from proxsql.plot.subject import Subject, counted, read

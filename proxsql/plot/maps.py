@@ -6,7 +6,7 @@ import altair as alt
 import numpy as np
 import polars as pl
 
-from proxsql.api import Frame, Keywords
+from proxsql.api.tables import Frame, Keywords
 from proxsql.plot.colors import BLUE, color_rows
 from proxsql.plot.scaling import scale_to_plane
 from proxsql.plot.subject import Subject, counted, read

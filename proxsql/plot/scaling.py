@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxsql.analysis.checks import require_non_negative
+from proxsql.operations.checks import require_non_negative
 from proxsql.plot.anchors import blocks, choose_anchors
 from proxsql.plot.subject import Subject
 
@@ -32,7 +32,7 @@ def scale_to_plane(subject: Subject) -> Plane:
     axes = axes * np.sign(axes[abs(axes).argmax(axis=0), [0, 1]])  # an eigenvector's sign is arbitrary
     projection = axes / np.sqrt(np.where(strengths > 0, strengths, np.inf))
 
-    rows = np.flatnonzero(subject.problem.space.left.usable)
+    rows = np.flatnonzero(subject.problem.comparison.left.usable)
     points = np.concatenate(
         [(means - _filled((block / unit) ** 2, squares)) @ projection for block in blocks(subject, rows, landmarks)]
     )

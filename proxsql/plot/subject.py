@@ -10,10 +10,10 @@ import altair as alt
 import numpy as np
 import pyarrow as pa
 
+from proxsql.engines.frames.call import Call
 from proxsql.errors import ProxsqlError, blame
-from proxsql.frames.call import Call
-from proxsql.kernels.all_pairs import Matrices
-from proxsql.tables.problem import Problem
+from proxsql.operations.problem import Problem
+from proxsql.search.all_pairs import Matrices
 
 MISSING = "(missing)"
 
@@ -41,7 +41,7 @@ class Subject:
 
     @cached_property
     def matrices(self) -> Matrices:
-        return Matrices(self.problem.space, self.problem.work)
+        return Matrices(self.problem.comparison, self.problem.workers)
 
     @property
     def measure(self) -> str:

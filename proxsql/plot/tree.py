@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.cluster.hierarchy import leaves_list
 
-from proxsql.analysis.checks import require_non_negative, require_rows
-from proxsql.analysis.clusters import cut, linkages, read_method
-from proxsql.analysis.numbering import numbered
-from proxsql.kernels.search import nearest
+from proxsql.operations.checks import require_non_negative, require_rows
+from proxsql.operations.clusters import cut, linkages, read_method
+from proxsql.operations.numbering import numbered
+from proxsql.operations.operation import NULL
 from proxsql.plot.anchors import choose_anchors
 from proxsql.plot.subject import Subject
-from proxsql.tables.operation import NULL
+from proxsql.search.search import nearest
 
 MOST_CLUSTERED = 10_000  # their distances and SciPy's copy take 800 MB
 
@@ -52,7 +52,7 @@ def grow_tree(subject: Subject, method: str) -> Tree:
     [(_, merges)] = linkages(among_anchors, method)
 
     if not is_anchor.all():
-        found = nearest(problem.space, problem.groups.only(~is_anchor, is_anchor), 1, math.inf, problem.work)
+        found = nearest(problem.comparison, problem.groups.only(~is_anchor, is_anchor), 1, math.inf, problem.workers)
         placed = np.isfinite(found.dist)
         leaves[found.left[placed]] = leaves[found.right[placed]]
     return Tree(merges, leaves)

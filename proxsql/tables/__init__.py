@@ -1,1 +1,1 @@
-"""The table functions on Arrow columns: options, encoding, and the joins. Engines reach them through `Operation`."""
+"""A table's columns in their roles: ids, partition keys, labels and conditions."""

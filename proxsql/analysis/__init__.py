@@ -1,1 +1,0 @@
-"""From distances to answers. Each function is an `Operation` on top of the joins and matrices."""

@@ -1,0 +1,279 @@
+"""Kernels that compare two rows, with lanes running along the rows. NaN means "take the slow path"."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numba import types
+
+from proxsql.compiler.addresses import view
+from proxsql.compiler.jit import allocating, entry_point
+from proxsql.compiler.simd.flow import Flow, Index, Integer, Variable, traced
+from proxsql.compiler.simd.fold import Folder, for_each_case, outside
+from proxsql.compiler.simd.lanes import F32, F64, I1, I8, I16, I32, I64, Lanes, where
+from proxsql.maths.model import Domain, Fold, Loop, Measure
+
+# These fix the order of additions on every machine: one by one below `_WIDE`, else by `_LANES` and then by `GROUP`.
+_WIDE = 9
+_LANES = 16
+GROUP = 8  # also the number of pairs that a batch finishes at once
+
+
+ELEMENTS = {"float64": F64, "float32": F32, "int32": I32, "int16": I16, "int8": I8, "uint8": I8}
+
+
+class Variant(NamedTuple):
+    a: str = "float64"  # each row's element type, one of `ELEMENTS`
+    b: str = "float64"
+    weighted: bool = False
+    skipping: bool = False
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """Emits a pair's sums: the fold's running values, the total weight, and a flag for values to look into."""
+
+    folder: Folder
+    domain: Domain
+    variant: Variant
+
+    @property
+    def _checks(self) -> bool:
+        return self.domain != Domain() or (self.folder.fold.hides_nan and not self.variant.skipping)
+
+    def start(self, lanes: int) -> list[Variable]:
+        extras = self.variant.weighted + self._checks
+        return self.folder.start(lanes) + [Variable(self.folder.flow.constant(0.0, lanes)) for _ in range(extras)]
+
+    def item_bytes(self, side: int) -> int:
+        return np.dtype(str(self.variant[side])).itemsize
+
+    def read(self, side: int, row: Integer, index: Index, count: int, mask: Lanes | None = None) -> Lanes:
+        name = str(self.variant[side])
+        lanes = row.load(index, count, ELEMENTS[name], mask)
+        return lanes if name == "float64" else lanes.convert({"f": "fpext", "i": "sitofp", "u": "uitofp"}[name[0]], F64)
+
+    def add(
+        self, sums: list[Variable], x: Lanes, y: Lanes, w: Lanes | None, c: Lanes | None, mask: Lanes | None
+    ) -> None:
+        folded = len(sums) - self.variant.weighted - self._checks
+        self.folder.add(sums[:folded], x, y, w, c, mask)
+        if w is not None:
+            sums[folded].set(sums[folded].get() + w)
+        if self._checks:
+            hidden = self.domain == Domain()
+            suspect = ~(abs(x - y) < math.inf) if hidden else outside(self.domain, x) | outside(self.domain, y)
+            if self.folder.fold.hides_nan and not hidden and not self.variant.skipping:
+                suspect = suspect | x.unordered(y)
+            sums[-1].set(where(suspect, 1.0, sums[-1].get()))
+
+    def along(self, a: Integer, b: Integer, n: Integer, w: Integer, c: Integer, keep: int) -> list[Lanes]:
+        """Sum along one pair of rows, and combine each sum's lanes down to `keep`."""
+        flow, result = self.folder.flow, self.start(keep)
+
+        def add(sums: list[Variable], index: Integer, mask: Lanes | None = None) -> None:
+            lanes = len(sums[0].get())
+            x, y = self.read(0, a, index, lanes, mask), self.read(1, b, index, lanes, mask)
+            weights = w.load(index, lanes, F64, mask) if self.variant.weighted else None
+            self.add(sums, x, y, weights, c.load(index, lanes, F64, mask) if self.folder.needs_c else None, mask)
+
+        def narrow_down(sums: list[Variable], into: list[Variable]) -> None:
+            for position, (total, variable) in enumerate(zip(sums, into, strict=True)):
+                variable.set(total.get().reduce(self.folder.combine(position), len(variable.get())))
+
+        with flow.builder.if_else(n < _WIDE) as (narrow, wide):
+            with narrow:
+                sums = self.start(1)
+                with flow.range(0, n) as index:
+                    add(sums, index)
+                for variable, total in zip(result, sums, strict=True):
+                    variable.set(total.get().pick([0] + [1] * (keep - 1), flow.constant(0.0)))
+            with wide:
+                sums, whole = self.start(GROUP), n & -_LANES
+                with flow.builder.if_then(flow.builder.not_(n < _LANES)):
+                    doubled = self.start(_LANES)
+                    with flow.range(0, whole, _LANES) as index:
+                        for side, row in enumerate((a, b) if keep > 1 else ()):  # a batch's rows follow one another
+                            (row + index * self.item_bytes(side)).prefetch(_LANES * self.item_bytes(side))
+                        add(doubled, index)
+                    narrow_down(doubled, sums)
+                with flow.range(whole, n & -GROUP, GROUP) as index:
+                    add(sums, index)
+                with flow.builder.if_then((n & -GROUP) < n):
+                    add(sums, n & -GROUP, (n & GROUP - 1).first_lanes(GROUP))
+                narrow_down(sums, result)
+        return [variable.get() for variable in result]
+
+    def finish(self, measure: Measure, sums: list[Lanes], n: Lanes, floor: Lanes, similarity: Integer) -> Lanes:
+        suspects = sums.pop() if self._checks else None
+        total = sums.pop() if self.variant.weighted else n
+        result = self.folder.finish(measure, sums, total, floor, similarity)
+        return result if suspects is None else where(suspects > 0, math.nan, result)
+
+
+def pair_kernel(measure: Measure, variant: Variant) -> int:
+    """`(a, b, n, w, c, p, floor, similarity) -> double`. A loop measure takes float64 rows only."""
+    if isinstance(measure.maths, Loop):
+        return _loop_kernel(measure, measure.maths)
+    maths = measure.maths
+
+    def trace(
+        flow: Flow,
+        a: Integer,
+        b: Integer,
+        n: Integer,
+        w: Integer,
+        c: Integer,
+        p: Lanes,
+        floor: Lanes,
+        similarity: Integer,
+    ) -> Lanes:
+        result = Variable(p)
+
+        def emit(fold: Fold) -> None:
+            sums = _Sums(Folder(flow, fold, p, variant.skipping), measure.domain, variant)
+            result.set(sums.finish(measure, sums.along(a, b, n, w, c, 1), n.as_float(), floor, similarity))
+
+        for_each_case(flow, maths, p, emit)
+        return result.get()
+
+    return traced(("pair", measure, variant), trace, stored=measure.built_in)
+
+
+def _combine_across(rows: list[Lanes], combine: Callable[..., Lanes]) -> Lanes:
+    """Each row's lanes combined by halves, as `Lanes.reduce` does, with the rows sharing each instruction."""
+    half = GROUP // 2
+    while len(rows) > 1:
+        low = [lane for lane in range(2 * GROUP) if lane % (2 * half) < half]
+        pairs = zip(rows[::2], rows[1::2], strict=True)
+        rows = [combine(x.pick(low, y), x.pick([lane + half for lane in low], y)) for x, y in pairs]
+        half //= 2
+    return rows[0]
+
+
+def _across_narrow_rows(
+    sums: _Sums, tables: list[Integer], n: Integer, first: Integer, done: Callable[..., None]
+) -> None:
+    """If a group's rows are narrow, and on each side adjacent or one and the same, give each pair a lane."""
+    flow, width = sums.folder.flow, n.load_integer(first)
+    starts = [table.load_integer(first) for table in tables]
+    regular, repeated = n.steps_by(first, GROUP, 0), [table.steps_by(first, GROUP, 0) for table in tables]
+    for side, table in enumerate(tables):
+        adjacent = table.steps_by(first, GROUP, width * sums.item_bytes(side))
+        regular = flow.builder.and_(regular, flow.builder.or_(adjacent, repeated[side]))
+    with flow.builder.if_then(flow.builder.and_(regular, width < _WIDE)):
+        for size in range(1, _WIDE):
+            with flow.builder.if_then(width.equals(size)):
+                columns = [[Variable(flow.constant(0.0, GROUP)) for _ in range(size)] for _ in tables]
+                for side, start in enumerate(starts):
+                    with flow.builder.if_else(repeated[side]) as (one_row, many_rows):
+                        with one_row:
+                            for position, column in enumerate(columns[side]):
+                                column.set(sums.read(side, start, position, 1))
+                        with many_rows:
+                            block = sums.read(side, start, 0, size * GROUP)
+                            for position, column in enumerate(columns[side]):
+                                column.set(block.pick([*range(position, size * GROUP, size)]))
+                running = sums.start(GROUP)
+                for x, y in zip(*columns, strict=True):
+                    sums.add(running, x.get(), y.get(), None, None, None)
+                done([variable.get() for variable in running])
+
+
+def batch_kernel(measure: Measure, variant: Variant) -> int:
+    """`pair_kernel` for many pairs with the same options; returns whether any answer is NaN.
+
+    `a`, `b`, `n`, `w` and `c` are arrays with an entry a pair, and `count` is a multiple of `GROUP`. A pair with n = 0
+    gives NaN.
+    """
+    maths = measure.maths
+    assert isinstance(maths, Fold)
+
+    def trace(
+        flow: Flow,
+        count: Integer,
+        a: Integer,
+        b: Integer,
+        n: Integer,
+        w: Integer,
+        c: Integer,
+        p: Lanes,
+        floor: Lanes,
+        similarity: Integer,
+        out: Integer,
+    ) -> Integer:
+        any_nan = Variable(flow.constant(0, GROUP, I1))
+
+        def emit(fold: Fold) -> None:
+            sums = _Sums(Folder(flow, fold, p, variant.skipping), measure.domain, variant)
+            totals = sums.start(GROUP)
+            by_row = [flow.stack(GROUP**2) for _ in totals]
+            with flow.range(0, count, GROUP) as first:
+                with flow.block() as leave_if:
+
+                    def done(values: list[Lanes]) -> None:
+                        for total, value in zip(totals, values, strict=True):
+                            total.set(value)
+                        leave_if(I1(1))
+
+                    if not (variant.weighted or sums.folder.needs_c or maths.cases) and measure.built_in:
+                        _across_narrow_rows(sums, [a, b], n, first, done)
+                    with flow.range(0, GROUP) as row:
+                        x, y, length, weights, coefficients = (
+                            each.load_integer(first + row) for each in (a, b, n, w, c)
+                        )
+                        values = sums.along(x, y, length, weights, coefficients, GROUP)
+                        for memory, value in zip(by_row, values, strict=True):
+                            memory.store(row * GROUP, value)
+                    for position, (total, memory) in enumerate(zip(totals, by_row, strict=True)):
+                        rows = [memory.load(row * GROUP, GROUP) for row in range(GROUP)]
+                        total.set(_combine_across(rows, sums.folder.combine(position)))
+                lengths = n.load(first, GROUP, I64).convert("sitofp", F64)
+                answers = sums.finish(measure, [total.get() for total in totals], lengths, floor, similarity)
+                answers = where(lengths > 0, answers, math.nan)
+                out.store(first, answers)
+                any_nan.set(any_nan.get() | answers.unordered(answers))
+
+        for_each_case(flow, maths, p, emit)
+        return Integer(flow.builder, any_nan.get().bits())
+
+    return traced(("batch", measure, variant), trace, stored=measure.built_in)
+
+
+def _loop_kernel(measure: Measure, maths: Loop) -> int:
+    def define() -> Callable[..., float]:
+        function, high = allocating(maths.function), measure.high
+        square = measure.coefficients is not None and measure.coefficients.square
+
+        def kernel(a: int, b: int, n: int, w: int, c: int, p: float, floor: float, similarity: int) -> float:
+            coefficients = view(c, np.float64, n * n if square else 0)
+            dist = function(view(a, np.float64, n), view(b, np.float64, n), coefficients)
+            dist = high if dist > high else dist
+            return 1 - dist if similarity else dist
+
+        return kernel
+
+    signature = types.float64(*[types.int64] * 5, types.float64, types.float64, types.int64)
+    return entry_point(("loop", measure), signature, define, stored=measure.built_in, reads=["proxsql.maths"])
+
+
+def prepare_kernel(measure: Measure) -> int:
+    """`(row, n, w)`, which prepares a float64 row in place; 0 if the measure needs nothing."""
+    prepare = measure.prepare
+    if prepare is None:
+        return 0
+
+    def define() -> Callable[..., int]:
+        function = allocating(prepare)
+
+        def kernel(row: int, n: int, w: int) -> int:
+            function(view(row, np.float64, n), view(w, np.float64, n if w else 0))
+            return 0
+
+        return kernel
+
+    return entry_point(
+        ("prepare", prepare.__qualname__), types.int64(*[types.int64] * 3), define, reads=["proxsql.maths"]
+    )

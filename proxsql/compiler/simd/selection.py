@@ -1,0 +1,44 @@
+"""Kernels that sort a row's flood of hits into the promising few and the rest. They only change the order of work."""
+
+import math
+
+from proxsql.compiler.simd.flow import Flow, Integer, Variable, traced
+from proxsql.compiler.simd.lanes import I64, Lanes, instruction, maximum, minimum, where
+from proxsql.compiler.simd.tiles import PANEL
+
+_and = instruction("and_")
+
+
+def promising_kernel() -> int:
+    """`(values, panels, k, hits, chosen)`: move the bits of about the k smallest values from `hits` to `chosen`."""
+
+    def trace(flow: Flow, values: Integer, panels: Integer, k: Integer, hits: Integer, chosen: Integer) -> Integer:
+        lowest, memory = Variable(flow.constant(math.inf, PANEL)), flow.stack(PANEL)
+        with flow.range(0, panels) as panel:
+            lowest.set(minimum(lowest.get(), values.load(panel * PANEL, PANEL)))
+        memory.store(0, lowest.get())
+        ranks = Variable(flow.constant(0.0, PANEL))
+        with flow.range(0, PANEL) as lane:
+            ranks.set(where(memory.load(lane) < lowest.get(), ranks.get() + 1, ranks.get()))
+        # At least k values are no larger than the kth smallest of the lanes' minima.
+        cut = where(ranks.get() < k.as_float(), lowest.get(), -math.inf).reduce(maximum, 1)
+        with flow.range(0, panels) as panel:
+            below = Lanes(flow.builder, (values.load(panel * PANEL, PANEL) <= cut).bits())
+            before = hits.load(panel, 1, I64)
+            chosen.store(panel, _and(before, below))
+            hits.store(panel, _and(before, ~below))
+        return panels
+
+    return traced(("promising",), trace)
+
+
+def tighten_kernel() -> int:
+    """`(values, panels, limit, hits)`: clear the bits of the values above a new limit."""
+
+    def trace(flow: Flow, values: Integer, panels: Integer, limit: Lanes, hits: Integer) -> Integer:
+        with flow.range(0, panels) as panel:
+            near = Lanes(flow.builder, (~(values.load(panel * PANEL, PANEL) > limit)).bits())
+            hits.store(panel, _and(hits.load(panel, 1, I64), near))
+        return panels
+
+    return traced(("tighten",), trace)

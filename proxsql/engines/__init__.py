@@ -1,0 +1,1 @@
+"""Adapters. Only these import an engine."""

@@ -1,0 +1,90 @@
+"""Two vector columns lined up position by position, for the nominal and binary helpers."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from proxsql.engines.polars.arguments import IntoVector, vector
+from proxsql.errors import ProxsqlError, blame
+
+
+class Positions:
+    """A batch of vectors a, b and perhaps weights, checked to be equally long. Rows with a null a or b are left out."""
+
+    def __init__(self, columns: Sequence[pl.Series]) -> None:
+        height = next((len(column) for column in columns if len(column) != 1), 1)
+        a, b, *weights = (_as_vectors(column, height) for column in columns)
+        self.known = a.is_not_null() & b.is_not_null()
+        self._columns = [column.filter(self.known) for column in (a, b, *weights)]
+        self.height = len(self._columns[0])
+        if self.height and not all(isinstance(column.dtype, pl.List | pl.Struct) for column in (a, b)):
+            raise ProxsqlError(f"needs lists, got {a.dtype} and {b.dtype}; write one attribute as [x]")
+        self._lengths = _lengths(self._columns[0])
+        if (row := _first(self._lengths != (other := _lengths(self._columns[1])))) is not None:
+            raise ProxsqlError(f"lengths differ: {self._lengths[row]} and {other[row]}")
+        if weights:
+            self._columns[2] = self._aligned_weights(self._columns[2])
+
+    def _aligned_weights(self, weights: pl.Series) -> pl.Series:
+        if isinstance(weights.dtype, pl.Struct):
+            weights = weights.struct.unnest().select(pl.concat_list(pl.all())).to_series()
+        if not isinstance(weights.dtype, pl.List):
+            if weights.null_count() < len(weights):
+                raise ProxsqlError(f"weights must be a list, got {weights.dtype}")
+            weights = weights.clear(len(weights)).cast(pl.List(pl.Float64))
+        weights = weights.cast(pl.List(pl.Float64))
+        if weights.has_nulls():  # a null option means its default
+            weights = pl.select(pl.coalesce(weights, pl.lit(1.0).repeat_by(pl.lit(self._lengths)))).to_series()
+        if (row := _first(self._lengths != (counts := _lengths(weights)))) is not None:
+            raise ProxsqlError(f"{counts[row]} weights for {self._lengths[row]} attributes")
+        return weights
+
+    def blocks(self) -> Iterator[tuple[np.ndarray, list[pl.Series]]]:
+        """Row numbers with the elements of each column. A struct's fields differ in type, so they come one by one."""
+        if not self.height:
+            return
+        rows = np.arange(self.height)
+        if any(isinstance(column.dtype, pl.Struct) for column in self._columns):
+            for position in range(self._lengths[0]):
+                yield rows, [_element(column, position) for column in self._columns]
+        else:
+            yield np.repeat(rows, self._lengths), [column.explode(empty_as_null=False) for column in self._columns]
+
+    def spread(self, answers: pl.Series) -> pl.Series:
+        """Put back the rows that were left out, as nulls."""
+        if self.height == len(self.known):
+            return answers
+        return answers.gather((self.known.cum_sum().cast(pl.Int64) - 1).set(~self.known, None))
+
+
+def map_positions(
+    function: str, arguments: Sequence[IntoVector], compute: Callable[[Positions], pl.Series], dtype: pl.DataType
+) -> pl.Expr:
+    @blame(function)
+    def batch(columns: Sequence[pl.Series]) -> pl.Series:
+        positions = Positions(columns)
+        return positions.spread(compute(positions))
+
+    with blame(function):
+        return pl.map_batches([vector(argument) for argument in arguments], batch, dtype, is_elementwise=True)
+
+
+def _as_vectors(column: pl.Series, height: int) -> pl.Series:
+    if isinstance(column.dtype, pl.Array):
+        column = column.arr.to_list()
+    return column if len(column) == height else column.new_from_index(0, height)
+
+
+def _lengths(column: pl.Series) -> np.ndarray:
+    if isinstance(column.dtype, pl.List):
+        return column.list.len().cast(pl.Int64).to_numpy()
+    return np.full(len(column), len(column.dtype.fields) if isinstance(column.dtype, pl.Struct) else 0)
+
+
+def _element(column: pl.Series, position: int) -> pl.Series:
+    return column.struct[position] if isinstance(column.dtype, pl.Struct) else column.list.get(position)
+
+
+def _first(mask: np.ndarray) -> int | None:
+    return int(mask.argmax()) if mask.any() else None

@@ -1,0 +1,1 @@
+"""The measures in Spark SQL, and table functions on Spark DataFrames."""

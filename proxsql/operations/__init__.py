@@ -1,0 +1,1 @@
+"""The table functions on Arrow columns, each declared once for every engine."""

@@ -1,0 +1,1 @@
+"""The scalar functions, which compare two columns row by row."""

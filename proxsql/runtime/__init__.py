@@ -1,0 +1,1 @@
+"""Threads, progress, stopping and memory limits."""

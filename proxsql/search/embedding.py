@@ -1,0 +1,158 @@
+"""Dense rows as the points between which a measure is a plain norm, in float64 or rounded to 16 bits."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numba.extending import register_jitable
+
+from proxsql.compiler.jit import helper, loop
+from proxsql.compiler.simd.tiles import QUANTUM
+from proxsql.rows.comparison import Comparison, Rows
+from proxsql.runtime.workers import Workers
+
+_SAFE = 1e100  # magnitudes between 1/_SAFE and _SAFE can be squared and multiplied
+_ROUNDING = 2.0**-52
+
+
+class Embedding:
+    """Applies the norm's embedding, the weights' roots, unit length and centring, in that order."""
+
+    def __init__(self, comparison: Comparison, *, centred: bool = False) -> None:
+        norm = comparison.measure.norm
+        self._comparison = comparison
+        self._embed = norm.embed if norm else None
+        self._unit = norm is not None and norm.unit
+        self._origin = np.zeros(comparison.width)
+        self.width = comparison.width
+        self._error = _ROUNDING * (comparison.width + 8)
+        self._condition = 1.0
+        # Shifting comes first, since scaling or mixing would round away small differences beside an offset.
+        if (centred and not self._unit and not self._embed) or comparison.coefficients is not None:
+            self._origin = self._middle(self._sample_rows(256))
+        if self._embed:
+            axes = self._embedded(np.eye(comparison.width) + self._origin)
+            self.width = axes.shape[1]
+            if comparison.measure.coefficients and comparison.measure.coefficients.square:
+                self._condition = np.linalg.cond(axes / np.linalg.norm(axes, axis=1, keepdims=True))
+        self._shift = np.zeros(self.width) if self._embed else self._origin
+        self._factors = np.ones(self.width) if comparison.weights is None else np.sqrt(comparison.weights)
+        self._centre = np.zeros(self.width)
+        if centred and self._unit:
+            self._centre = self._middle(self.sample(256))
+
+    @staticmethod
+    def is_possible(comparison: Comparison) -> bool:
+        extras = [abs(each) for each in (comparison.weights, comparison.coefficients) if each is not None]
+        return comparison.magnitudes[1] < _SAFE and all(
+            ((each < 1e60) & ((each > 1e-60) | (each == 0))).all() for each in extras
+        )
+
+    def _middle(self, rows: np.ndarray) -> np.ndarray:
+        rows = rows[~np.isnan(rows[:, 0])]
+        return rows.mean(axis=0, dtype=np.float64) if len(rows) else np.zeros(rows.shape[1])
+
+    def _sample_rows(self, count: int) -> np.ndarray:
+        side = self._comparison.right
+        usable = np.flatnonzero(side.usable)
+        return side.ready[usable[np.linspace(0, len(usable) - 1, min(count, len(usable))).astype(np.int64)]]
+
+    def _embedded(self, rows: np.ndarray) -> np.ndarray:
+        if self._embed is None:
+            return rows
+        coefficients = self._comparison.coefficients
+        return np.ascontiguousarray(
+            self._embed(rows - self._origin, np.empty(0) if coefficients is None else coefficients)
+        )
+
+    def _place(self, rows: np.ndarray, out: np.ndarray) -> np.ndarray:
+        _place_rows(self._embedded(rows), self._shift, self._factors, self._unit, self._centre, out)
+        return out
+
+    def sample(self, count: int) -> np.ndarray:
+        rows = self._sample_rows(count)
+        return self._place(rows, np.empty((len(rows), self.width)))
+
+    def points(self, side: Rows, workers: Workers) -> np.ndarray:
+        out = np.empty((len(side), self.width))
+        workers.by_rows(len(side), self.width, lambda rows: self._place(side.ready[rows], out[rows]))
+        return out
+
+    def quantised(self, side: Rows, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
+        """Each point's direction as pairs of int16, and its length: NaN if too small to trust."""
+        out, lengths = np.empty((len(side), self.width + self.width % 2), np.int16), np.empty(len(side))
+
+        def quantise(rows: slice) -> None:
+            steps = (self._shift, self._factors, self._unit, self._centre)
+            _quantise_rows(self._embedded(side.ready[rows]), *steps, out[rows], lengths[rows])
+
+        workers.by_rows(len(side), self.width, quantise)
+        return out.view(np.int32), lengths
+
+    def drift(self, lengths: Sequence[np.ndarray]) -> float:
+        """How far rounding may have moved apart two points of these lengths."""
+        longest = max(np.fmax.reduce(each, initial=float(self._unit)) for each in lengths)
+        return 2 * self._error * self._condition * longest
+
+    def slack(self, lengths: Sequence[np.ndarray]) -> float:
+        """How far the points' distance may be from the measure's own, which mixing columns rounds once more."""
+        return self.drift(lengths) * self._condition
+
+
+def lengths_of(points: Sequence[np.ndarray]) -> list[np.ndarray]:
+    return [np.sqrt(np.einsum("ij,ij->i", each, each)) for each in points]
+
+
+@register_jitable(fastmath={"reassoc"}, _nrt=False)
+def _square(point: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(point)):
+        total += point[i] * point[i]
+    return total
+
+
+@helper
+def _place(
+    row: np.ndarray, shift: np.ndarray, factors: np.ndarray, unit: bool, centre: np.ndarray, out: np.ndarray
+) -> None:
+    for i in range(len(out)):
+        out[i] = (row[i] - shift[i]) * factors[i]
+    if unit:
+        if _square(out) < _SAFE**-2:
+            for i in range(len(out)):
+                out[i] = row[i] * 2.0**600 * factors[i]
+        scale = 1 / np.sqrt(_square(out))
+        for i in range(len(out)):
+            out[i] = out[i] * scale - centre[i]
+
+
+@loop
+def _place_rows(
+    rows: np.ndarray, shift: np.ndarray, factors: np.ndarray, unit: bool, centre: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(rows)):
+        _place(rows[row], shift, factors, unit, centre, out[row])
+
+
+@loop
+def _quantise_rows(
+    rows: np.ndarray,
+    shift: np.ndarray,
+    factors: np.ndarray,
+    unit: bool,
+    centre: np.ndarray,
+    out: np.ndarray,
+    lengths: np.ndarray,
+) -> None:
+    point = np.empty(len(shift))
+    for row in range(len(rows)):
+        _place(rows[row], shift, factors, unit, centre, point)
+        length, line = np.sqrt(_square(point)), out[row]
+        line[-1] = 0
+        if 1 / _SAFE < length < np.inf:
+            scale = QUANTUM / length
+            for i in range(len(point)):
+                line[i] = np.int32(np.rint(point[i] * scale))
+        else:
+            line[:] = 0
+            length = np.nan if point.any() else 0.0
+        lengths[row] = length
