@@ -3,25 +3,11 @@
 import importlib
 from typing import Any
 
+from proxsql.api.clusters import dbscan, hierarchical, kmedoids, silhouette
 from proxsql.api.custom import measure
 from proxsql.api.gower import Gower
-from proxsql.api.tables import (
-    check_metric,
-    dbscan,
-    explain,
-    hierarchical,
-    kmedoids,
-    knn_classify,
-    knn_join,
-    knn_outliers,
-    lof,
-    match,
-    matrix,
-    measures,
-    pairwise,
-    radius_join,
-    silhouette,
-)
+from proxsql.api.predictions import check_metric, knn_classify, knn_outliers, lof, match
+from proxsql.api.tables import explain, knn_join, matrix, measures, pairwise, radius_join
 from proxsql.engines.duckdb.connection import backend, connect, register
 from proxsql.errors import ProxsqlError
 

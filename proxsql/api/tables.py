@@ -82,69 +82,6 @@ def radius_join(data: Frame, other: Frame = None, *, radius: float, **options: U
     return run(OPERATIONS["radius_join"], data, other, options, radius=radius)
 
 
-def knn_classify(
-    data: Frame,
-    other: Frame = None,
-    *,
-    label: Any,
-    k: int,
-    vote: Literal["uniform", "distance"] = "uniform",
-    **options: Unpack[Keywords],
-) -> Frame:
-    """The label that each row's k nearest labelled rows vote for: id, label, share.
-
-    `other` holds the labels; without it, each row is left out of its own vote.
-    """
-    return run(OPERATIONS["knn_classify"], data, other, options, label=label, k=k, vote=vote)
-
-
-def knn_outliers(data: Frame, other: Frame = None, *, k: int, **options: Unpack[Keywords]) -> Frame:
-    """Each row's distance to its kth nearest row: id, score."""
-    return run(OPERATIONS["knn_outliers"], data, other, options, k=k)
-
-
-def lof(data: Frame, *, k: int = 20, **options: Unpack[Keywords]) -> Frame:
-    """The local outlier factor: id, score. About 1 is ordinary, and higher is stranger."""
-    return run(OPERATIONS["lof"], data, None, options, k=k)
-
-
-def dbscan(data: Frame, *, radius: float, min_samples: int = 5, **options: Unpack[Keywords]) -> Frame:
-    """Density clusters: id, cluster, is_core. A row counts itself towards `min_samples`, and noise is NULL."""
-    return run(OPERATIONS["dbscan"], data, None, options, radius=radius, min_samples=min_samples)
-
-
-def kmedoids(data: Frame, *, k: int, **options: Unpack[Keywords]) -> Frame:
-    """k clusters around rows of the table: id, cluster, medoid_id, dist."""
-    return run(OPERATIONS["kmedoids"], data, None, options, k=k)
-
-
-def hierarchical(
-    data: Frame,
-    *,
-    k: int | None = None,
-    height: float | None = None,
-    method: str = "average",
-    **options: Unpack[Keywords],
-) -> Frame:
-    """Agglomerative clusters, cut into `k` or at a `height`: id, cluster."""
-    return run(OPERATIONS["hierarchical"], data, None, options, k=k, height=height, method=method)
-
-
-def silhouette(data: Frame, *, cluster: Any, **options: Unpack[Keywords]) -> Frame:
-    """How well each row fits its cluster, from −1 to 1: id, score."""
-    return run(OPERATIONS["silhouette"], data, None, options, cluster=cluster)
-
-
-def match(data: Frame, other: Frame, *, k: int = 1, radius: float | None = None, **options: Unpack[Keywords]) -> Frame:
-    """Like `knn_join`, but each row of `other` is used once, greedily by (dist, left_id, right_id)."""
-    return run(OPERATIONS["match"], data, other, options, k=k, radius=radius)
-
-
-def check_metric(data: Frame, *, sample: int = 200, seed: int = 0, **options: Unpack[Keywords]) -> Frame:
-    """Test the metric axioms on sampled rows: axiom, checked, violations, and the worst witness with its excess."""
-    return run(OPERATIONS["check_metric"], data, None, options, sample=sample, seed=seed)
-
-
 def explain(data: Frame, other: Frame = None, *, pairs: Any, **options: Unpack[Keywords]) -> Frame:
     """What each attribute adds to each pair's distance.
 
