@@ -15,6 +15,9 @@ _PLAIN_LISTS = (pa.LargeListType, pa.FixedSizeListType)
 _PLAIN = {
     kind.id for kind in (pa.bool_(), pa.int32(), pa.int64(), pa.float32(), pa.float64(), pa.string())
 }  # a short cut
+_INTERVAL = pa.month_day_nano_interval()
+_INTERVAL_PARTS = np.dtype([("months", np.int32), ("days", np.int32), ("nanoseconds", np.int64)])
+_TICKS_A_DAY = {unit: 86_400 * 1000**power for power, unit in enumerate(("s", "ms", "us", "ns"))}
 
 
 def is_list(kind: pa.DataType) -> bool:
@@ -65,8 +68,9 @@ def whole(column: Column) -> pa.Array:
         return column.cast(pa.large_binary())
     if (plain := _without_views(kind)) != kind:
         return column.cast(plain)
-    if pa.types.is_decimal(kind) and kind.bit_width != 128:
-        return column.cast(pa.decimal128(38, kind.scale) if kind.precision <= 38 else pa.float64())
+    if pa.types.is_decimal(kind) and (kind.bit_width != 128 or kind.scale < 0):
+        fits = kind.precision - min(kind.scale, 0) <= 38
+        return column.cast(pa.decimal128(38, max(kind.scale, 0))) if fits else _cast(column, pa.float64())
     return column.cast(pa.float32()) if kind == pa.float16() else column
 
 
@@ -147,17 +151,60 @@ def example(array: pa.Array) -> str:
 
 
 def in_one_type(arrays: Sequence[pa.Array], what: str) -> list[pa.Array]:
-    """The arrays in a type that can hold them all."""
+    """The arrays in a type that can hold them all, with equal values wherever SQL's = says that they are."""
     kinds = {array.type for array in arrays if array.null_count < len(array)} or {arrays[0].type}
-    if len(kinds) > 1 and all(map(pa.types.is_integer, kinds)):
-        kinds = {pa.decimal128(38, 0) if pa.uint64() in kinds else pa.int64()}
     try:
-        schemas = [pa.schema({"value": kind}) for kind in kinds]
-        common = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+        common = _common_type(kinds)
         return [
-            pa.nulls(len(array), common) if array.null_count == len(array) else array.cast(common, safe=False)
-            for array in arrays
+            pa.nulls(len(array), common) if array.null_count == len(array) else _cast(array, common) for array in arrays
         ]
     except pa.ArrowException:
         shown = " and ".join({array.type: example(array) for array in arrays}.values())
         raise ProxsqlError(f"cannot compare {what} of types {shown}; cast them to one type") from None
+
+
+def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
+    if len(kinds) == 1:
+        return next(iter(kinds))
+    if all(is_number(kind) or kind == pa.bool_() for kind in kinds):
+        scale = max(getattr(kind, "scale", 0) for kind in kinds)
+        if any(map(pa.types.is_floating, kinds)):  # a FLOAT's 0.1 equals a DECIMAL's only as a FLOAT
+            is_single = all(kind == pa.float32() or pa.types.is_decimal(kind) for kind in kinds)
+            return pa.float32() if is_single else pa.float64()
+        if not any(pa.types.is_decimal(kind) or kind == pa.uint64() for kind in kinds):
+            return pa.int64()
+        digits = max(getattr(kind, "precision", 20) - getattr(kind, "scale", 0) for kind in kinds)
+        return pa.decimal128(38, scale) if digits + scale <= 38 else pa.decimal256(76, scale)
+    if _INTERVAL in kinds and all(kind == _INTERVAL or pa.types.is_duration(kind) for kind in kinds):
+        return _INTERVAL
+    if all(pa.types.is_timestamp(kind) or pa.types.is_date(kind) for kind in kinds):
+        # Instants are equal in any zone. A time without a zone is no instant, so it stays a type of its own.
+        kinds = {pa.timestamp(getattr(kind, "unit", "s"), getattr(kind, "tz", None) and "UTC") for kind in kinds}
+    return pa.unify_schemas([pa.schema({"v": kind}) for kind in kinds], promote_options="permissive").field(0).type
+
+
+def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    if kind == _INTERVAL:
+        return _as_days(array)
+    if array.type == kind:
+        return array
+    if pa.types.is_decimal(array.type) and pa.types.is_floating(kind):
+        array = array.cast(pa.large_string())  # Arrow's direct cast can miss the nearest float
+    elif array.type == pa.bool_() and is_number(kind):
+        array = array.cast(pa.int8())
+    return array.cast(kind, safe=False)
+
+
+def _as_days(spans: pa.Array) -> pa.Array:
+    """Intervals or durations as days and a part of a day. As in SQL, a month equals 30 days, and a day 24 hours."""
+    parts = np.zeros(len(spans), _INTERVAL_PARTS)
+    if spans.type == _INTERVAL:
+        given = np.frombuffer(spans.buffers()[1] or b"", _INTERVAL_PARTS, len(spans), spans.offset * parts.itemsize)
+        days, parts["nanoseconds"] = np.divmod(given["nanoseconds"], _TICKS_A_DAY["ns"])
+        parts["days"] = days + given["days"] + 30 * given["months"]
+    else:
+        ticks_a_day = _TICKS_A_DAY[spans.type.unit]
+        parts["days"], ticks = np.divmod(spans.view(pa.int64()).fill_null(0).to_numpy(), ticks_a_day)
+        parts["nanoseconds"] = ticks * (_TICKS_A_DAY["ns"] // ticks_a_day)
+    valid = pa.array(present(spans)).buffers()[1]
+    return pa.Array.from_buffers(_INTERVAL, len(spans), [valid, pa.py_buffer(parts)])
