@@ -25,6 +25,54 @@ CREATE OR REPLACE TEMP MACRO __proxsql_can_pair(caller, a, b) AS
         ELSE true
     END;
 
+-- The code points from `low` to `high`, as text.
+CREATE OR REPLACE TEMP MACRO __proxsql_characters(low, high) AS
+    array_to_string(list_transform(generate_series(low, high), lambda __proxsql_c: chr(__proxsql_c::INTEGER)), '');
+
+-- One Unicode form, with no ligatures or wide and narrow forms, and single spaces between the words.
+CREATE OR REPLACE TEMP MACRO __proxsql_tidy(x) AS trim(regexp_replace(
+    CASE WHEN strlen(x) = length(x) THEN x ELSE nfc_normalize(translate(
+        replace(replace(replace(replace(replace(x, 'ﬀ', 'ff'), 'ﬁ', 'fi'), 'ﬂ', 'fl'), 'ﬃ', 'ffi'), 'ﬄ', 'ffl'),
+        __proxsql_characters(65281, 65374) || __proxsql_characters(65377, 65439) || chr(8203) || chr(65279),
+        __proxsql_characters(33, 126) || '。「」、・ヲァィゥェォャュョッーアイウエオカキクケコサシスセ'
+        || 'ソタチツテトナニヌネノハヒフヘホマミムメモヤユヨラリルレロワン' || chr(12441) || chr(12442)))
+    END,
+    '[\t-\r\x1c-\x1f\x85\pZ]+', ' ', 'g'), ' ');
+
+CREATE OR REPLACE TEMP MACRO __proxsql_caseless(x) AS translate(replace(lower(x), 'ß', 'ss'), 'ςµ', 'σμ');
+
+-- Like Aa or a0Bx, which nobody types for aa or a0bx by accident.
+CREATE OR REPLACE TEMP MACRO __proxsql_is_code(x) AS
+    x <> lower(x) AND x <> upper(x) AND (
+        regexp_full_match(
+            lower(x),
+            '((' || regexp_replace('abcdefghijklmnopqrstuvwxy', '(.)', '\1/?\1|', 'g') || 'z/?z) ?)+')
+        OR (regexp_matches(x, '[a-z][0-9]*[A-Z]') AND regexp_matches(x, '[a-zA-Z][0-9]+[a-zA-Z]')));
+
+-- Whether unequal texts are spellings of one label.
+CREATE OR REPLACE TEMP MACRO __proxsql_spelt_alike(caller, x, y) AS
+    CASE
+        WHEN regexp_full_match(x || y, '[ -~]*') AND replace(lower(x), ' ', '') <> replace(lower(y), ' ', '') THEN false
+        ELSE invoke(
+            lambda __proxsql_s, __proxsql_t:
+                CASE
+                    WHEN __proxsql_s = '' OR __proxsql_t = '' THEN NULL
+                    WHEN __proxsql_s = __proxsql_t THEN true
+                    WHEN __proxsql_caseless(__proxsql_s) <> __proxsql_caseless(__proxsql_t) THEN false
+                    WHEN __proxsql_is_code(__proxsql_s) OR __proxsql_is_code(__proxsql_t) OR (
+                        regexp_matches(__proxsql_s, '[a-z][0-9]*[A-Z]')
+                        AND regexp_matches(__proxsql_t, '[a-z][0-9]*[A-Z]')
+                        AND __proxsql_s[2:] <> __proxsql_t[2:])
+                    THEN error(
+                        caller || ': ''' || least(__proxsql_s, __proxsql_t) || ''' and '''
+                        || greatest(__proxsql_s, __proxsql_t)
+                        || ''' differ only in letter case, which looks meaningful; '
+                        || 'use hamming_dist to compare them as they are, or put them in one case')
+                    ELSE true
+                END,
+            __proxsql_tidy(x), __proxsql_tidy(y))
+    END;
+
 -- NULL where either label is missing.
 CREATE OR REPLACE TEMP MACRO __proxsql_labels_match(caller, x, y) AS
     CASE
@@ -38,7 +86,9 @@ CREATE OR REPLACE TEMP MACRO __proxsql_labels_match(caller, x, y) AS
             || '; cast both to one type')
         -- DuckDB would round the other side to FLOAT.
         WHEN 'FLOAT' IN (typeof(x), typeof(y)) THEN try_cast(x AS DOUBLE) = try_cast(y AS DOUBLE)
-        ELSE x = y
+        WHEN x = y THEN true
+        WHEN __proxsql_is_text(x) THEN __proxsql_spelt_alike(caller, x::VARCHAR, y::VARCHAR)
+        ELSE false
     END;
 
 CREATE OR REPLACE TEMP MACRO __proxsql_label_matches(caller, a, b) AS

@@ -17,6 +17,7 @@ import polars.selectors as cs
 import pytest
 from scipy.spatial import distance
 from sklearn.preprocessing import minmax_scale, scale
+from test_spelling import DIFFERENT, MEANINGFUL, SAME
 
 from proxsql.engines.polars import binary, nominal, ordinal, scaling
 from proxsql.engines.polars.arguments import vector
@@ -118,7 +119,14 @@ NOMINAL = [
     case("nominal_dist", [["a", None, "", " \t\xa0", "b"]], [["a", "x", "x", "x", "c"]], gives=[0.5]),
     case("nominal_dist", [[1.0, nan, nan, 2.0]], [[1.0, nan, 3.0, 3.0]], gives=[0.5]),
     case("nominal_dist", [[None, "a"]], [["a", ""]], gives=[None]),
-    case("nominal_dist", [["a", "a", "nan"]], [["A", "a ", "nan"]], gives=[2 / 3]),
+    case("nominal_dist", [["a", "a", "nan"]], [["A", "a ", "nan"]], gives=[0]),
+    case("nominal_dist", *([[pair[side]] for pair in SAME] for side in (0, 1)), gives=[0] * len(SAME)),
+    case("nominal_dist", *([[pair[side]] for pair in DIFFERENT] for side in (0, 1)), gives=[1] * len(DIFFERENT)),
+    case("nominal_dist", [["\u200b", "a"]], [["a", "b"]], gives=[1]),
+    *(
+        case("nominal_dist", [[a]], [[b]], gives=Fails(f"{min(a, b)!r} and {max(a, b)!r} differ only in letter case"))
+        for a, b in MEANINGFUL
+    ),
     case("nominal_dist", [[1, 2, 0]], [[1.0, 2.5, -0.0]], gives=[1 / 3]),
     case("nominal_dist", [[True, False]], [[1, 1]], gives=[0.5]),
     case("nominal_dist", [[2**62]], [[2**62 + 1]], gives=[1]),

@@ -5,13 +5,16 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from proxsql.columns.spelling import fold, refuse_meaningful_case
 from proxsql.columns.words import shown
 from proxsql.engines.polars.arguments import IntoVector
 from proxsql.engines.polars.positions import Positions, map_positions
-from proxsql.engines.polars.values import is_text, ratio, refuse_infinite, without_missing
+from proxsql.engines.polars.values import is_text, map_distinct, ratio, refuse_infinite, without_missing
 from proxsql.errors import ProxsqlError
 
 __all__ = ["nominal_dist", "nominal_sim"]
+
+_REMEDY = "use hamming_dist to compare them as they are, or put them in one case"
 
 
 def nominal_dist(a: IntoVector, b: IntoVector, w: IntoVector | None = None) -> pl.Expr:
@@ -65,4 +68,12 @@ def _matches(x: pl.Series, y: pl.Series) -> pl.Series:
         raise ProxsqlError(f"cannot compare {first} with {second}; cast both to one type")
     if x.dtype.is_float() or y.dtype.is_float():
         x, y = x.cast(pl.Float64), y.cast(pl.Float64)
-    return x == y
+    return _spelt_alike(x, y) if is_text(x) else x == y
+
+
+def _spelt_alike(x: pl.Series, y: pl.Series) -> pl.Series:
+    first, second = (map_distinct(side, lambda text: fold(text) or None, pl.String()) for side in (x, y))
+    alike = first == second
+    for spellings in pl.DataFrame({"x": x, "y": y}).filter(alike & (x != y)).unique(maintain_order=True).iter_rows():
+        refuse_meaningful_case(spellings, _REMEDY)
+    return alike
