@@ -25,7 +25,7 @@ TEXTBOOK = {
     "grade": ["excellent", "fair", "good", "excellent"],
     "score": [45, 22, 64, 28],
 }
-R_CASES = Path(__file__).parents[2] / "shared/cases/gower"  # GPL data, so it is not part of the project
+DATA = Path(__file__).parent / "data"
 
 
 def distances(frames, columns, measure="gower", **options):
@@ -264,11 +264,28 @@ def test_agrees_with_the_formula_on_random_rows():
     np.testing.assert_allclose(found, np.nansum(gaps * used, axis=0) / used.sum(axis=0), atol=1e-14)
 
 
+EVERY_KIND = {
+    "log_ratio": ["income"],
+    "nominal": ["shop"],
+    "symmetric": ["sex"],
+    "asymmetric": {"fever": 1, "cough": 1},
+    "ordinal": {"grade": ["poor", "fair", "good", "great"], "size": [5, 10, 50, 200]},
+}
+R_WEIGHTS = {"height": 2, "income": 0.5, "region": 3, "sex": 0, "fever": 4, "grade": 1.5}
+
+
 @pytest.mark.parametrize("reader", ["polars", "pandas", "duckdb"])
-@pytest.mark.parametrize("case", sorted(R_CASES.glob("*")), ids=lambda case: case.name)
-def test_agrees_with_r_daisy(case, reader):
-    spec = json.loads((case / "spec.json").read_text())
-    model = Gower(**{key: value for key, value in spec.items() if key not in ("source", "computed_by")})
-    found = proxsql.matrix(read_csv(reader, case / "data.csv"), id="id", measure=model, condensed=True)
-    expected = pl.read_csv(case / "expected.csv").sort("i", "j")["d"].cast(float).to_numpy()
-    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
+@pytest.mark.parametrize(
+    ("case", "on", "spec"),
+    [
+        ("inferred", ["height", "visits", "income", "region", "sex"], {}),
+        ("every_kind", None, EVERY_KIND),
+        ("weighted", None, EVERY_KIND | {"weights": R_WEIGHTS}),
+        ("symmetric", ["fever", "cough"], {"symmetric": ["fever", "cough"]}),
+        ("asymmetric", ["fever", "cough"], {"asymmetric": ["fever", "cough"]}),
+    ],
+)
+def test_agrees_with_r_daisy(case, on, spec, reader):
+    """data/daisy/write.R wrote the rows and the distances, with cluster 2.1.4."""
+    found = proxsql.matrix(read_csv(reader, DATA / "daisy/rows.csv"), on=on, measure=Gower(**spec), condensed=True)
+    np.testing.assert_allclose(found, pd.read_csv(DATA / "daisy/distances.csv")[case], rtol=0, atol=1e-12)
