@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from proxsql.encodings.encode import fitted_model
 from proxsql.encodings.gower import summary
+from proxsql.encodings.gower.encoding import fitted_model
 from proxsql.encodings.gower.model import Model
 from proxsql.engines.frames.call import Call
 from proxsql.engines.frames.inputs import library_of

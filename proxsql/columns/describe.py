@@ -5,26 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from proxsql.columns.arrow import example, fields, is_bit, is_list, is_number, is_packed, is_text, whole
-from proxsql.columns.buffers import BYTE_STRINGS, COLUMN, PACKED, Layout, element_fields
+from proxsql.columns.arrow import fields, is_bit, is_list, is_number, is_packed, is_text, whole
+from proxsql.columns.buffers import COLUMN, Layout, element_fields
 from proxsql.columns.interleave import interleave
 from proxsql.compiler.addresses import Record
 from proxsql.errors import ProxsqlError
-from proxsql.maths.model import Measure
 
 
 class Described(NamedTuple):
     record: Record
     element: str
-
-
-def accepts(measure: Measure, element: str) -> bool:
-    """Whether the measure can read rows of this element type as they are."""
-    if measure.family in ("set", "mixed"):
-        return False
-    if element in BYTE_STRINGS:
-        return measure.family == "position" or (measure.family == "binary" and element in PACKED)
-    return True
 
 
 def is_numeric(kind: pa.DataType) -> bool:
@@ -46,12 +36,12 @@ def _validity(array: pa.Array) -> Any:
     return _buffer(array, 0) if array.null_count else None
 
 
-def describe(array: pa.Array, measure: Measure, *, exact: bool = False, constant: bool = False) -> Described:
+def describe(array: pa.Array, *, exact: bool = False, constant: bool = False) -> Described:
     """Describe vectors, strings, or plain numbers (as rows of one). `exact` flags integers that float64 would merge."""
     if pa.types.is_null(array.type):
         return Described(Record(COLUMN), "float64")
     if pa.types.is_struct(array.type):
-        array = as_rows(array, measure)
+        array = as_list(list(fields(array).values()), array)
     kind = array.type
     shape: dict[str, Any] = {"valid": _validity(array), "valid_offset": array.offset, "step": not constant}
     if is_text(kind) or is_packed(kind):
@@ -61,8 +51,6 @@ def describe(array: pa.Array, measure: Measure, *, exact: bool = False, constant
         return Described(Record(COLUMN, **shape, **element_fields(element)).keeping(array), element)
 
     values = whole(array.values) if is_list(kind) else array
-    if not is_numeric(values.type):
-        raise not_a_vector(array, measure)
     values = values.cast(pa.float64()) if pa.types.is_null(values.type) else values
     shape |= {"data": _buffer(values, 1), "offset": values.offset, "size": values.offset + len(values)}
     if not is_list(kind):
@@ -94,36 +82,18 @@ def as_floats(column: pa.Array) -> np.ndarray:
     if pa.types.is_decimal(column.type):
         # The same arithmetic as the kernels' loader, so that a decimal is one number everywhere.
         unscaled = column.view(pa.decimal128(38, 0)).cast(pa.float64())
-        return unscaled.to_numpy(zero_copy_only=False) / 10.0**column.type.scale
+        scale = column.type.scale
+        return unscaled.to_numpy(zero_copy_only=False) * 10.0 ** max(-scale, 0) / 10.0 ** max(scale, 0)
     return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
-def as_rows(array: pa.StructArray, measure: Measure) -> pa.Array:
-    columns = fields(array)
-    for name, column in columns.items():
-        if not is_numeric(column.type):
-            remedy = "read it with as_binary" if measure.family == "binary" else "leave it out, or use measure='gower'"
-            raise ProxsqlError(f"column {name!r} holds {example(column)}, not numbers; {remedy}")
+def as_list(columns: list[pa.Array], rows: pa.Array) -> pa.Array:
+    """Columns of numbers side by side, as lists of floats that are NULL where `rows` is."""
     if not columns:
         raise ProxsqlError("there are no columns to compare")
-    if all(column.type == pa.float32() for column in columns.values()):
-        parts = [column.to_numpy(zero_copy_only=False) for column in columns.values()]
+    if all(column.type == pa.float32() for column in columns):
+        parts = [column.to_numpy(zero_copy_only=False) for column in columns]
     else:
-        parts = [as_floats(column) for column in columns.values()]
-    mask = array.is_null() if array.null_count else None
+        parts = [as_floats(column) for column in columns]
+    mask = rows.is_null() if rows.null_count else None
     return pa.FixedSizeListArray.from_arrays(pa.array(interleave(parts).ravel()), len(parts), mask=mask)
-
-
-def not_a_vector(array: pa.Array, measure: Measure) -> ProxsqlError:
-    wanted = {
-        "position": "strings or lists",
-        "binary": "lists of booleans or 0/1, BIT or BLOB",
-        "set": "lists",
-        "geographic": "[latitude, longitude]",
-    }.get(measure.family, "lists of numbers" + (" or maps of key to number" if measure.sparse else ""))
-    remedy = ""
-    if is_text(array.type) and measure.family != "position":
-        remedy = "; a column name in SQL takes no single quotes" + (", and text needs term_counts" * measure.sparse)
-    elif is_list(array.type) and measure.family == "binary":
-        remedy = "; did you mean set_jaccard, or as_binary on each value?"
-    return ProxsqlError(f"expected {wanted}, got {example(array)}{remedy}")

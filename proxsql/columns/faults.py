@@ -33,7 +33,7 @@ def skips(missing: object) -> bool:
 
 
 def refuse_weights(measure: Measure) -> ProxsqlError:
-    remedy = "give weights in the Gower spec" if measure.family == "mixed" else "leave w out"
+    remedy = "give weights in the Gower spec" if measure.name == "gower" else "leave w out"
     return ProxsqlError(f"{measure.name} has no weighted form here; {remedy}")
 
 
@@ -48,7 +48,7 @@ def fault_error(fault: Fault, measure: Measure, found: float = 0, expected: floa
         return MemoryError("there is not enough memory to compare these rows")
     if fault == Fault.VALUE and math.isfinite(found):
         twin = registry.find(f"set_{measure.name}") or registry.lookup("set_jaccard")
-        remedy = f"; did you mean {twin.name}?" if measure.family == "binary" else ""
+        remedy = f"; did you mean {twin.name}?" if measure.domain.whole else ""
         return ProxsqlError(f"value {value} {measure.domain.complaint}{remedy}")
     return ProxsqlError(
         {

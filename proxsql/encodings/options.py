@@ -1,34 +1,19 @@
 """The options that every table function shares, read and checked before any data is."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from proxsql.columns.faults import Fault, fault_error, refuse_weights, skips
-from proxsql.columns.words import items, number
+from proxsql.columns.faults import refuse_weights, skips
+from proxsql.columns.words import number
+from proxsql.encodings.base import Options
 from proxsql.encodings.gower.model import Model
-from proxsql.encodings.statistics import Scaling
-from proxsql.errors import ProxsqlError, unknown
+from proxsql.encodings.registry import encoding_of
+from proxsql.encodings.weights import read_weights
+from proxsql.errors import ProxsqlError, unknown, whole_number
 from proxsql.maths import registry
 from proxsql.maths.gower import GOWER
 from proxsql.maths.model import DEFAULT_P, Measure
-
-
-@dataclass(frozen=True, eq=False)
-class Options:
-    """How to compare rows. `scaling`, `coefficients` and `model` are fitted on the data unless they already are."""
-
-    measure: Measure
-    p: float = DEFAULT_P
-    weights: np.ndarray | None = None
-    skip: bool = False
-    scale: str | None = None
-    model: Model | None = None
-    scaling: Scaling | None = None
-    coefficients: np.ndarray | None = None
 
 
 def choice(name: str, value: Any, allowed: tuple[str, ...]) -> str:
@@ -78,32 +63,41 @@ def _measure(given: Any, spec: Any) -> tuple[Measure, Model | None]:
     return measure, read_model(spec) if measure is GOWER else None
 
 
-def _weights(given: Any, measure: Measure, model: Model | None) -> np.ndarray:
-    if not measure.weighted or (model and (model.fitted or any(each.weight != 1 for each in model.attributes))):
-        raise refuse_weights(measure)
-    if not items(given):
-        raise ProxsqlError(f"w is {given!r}; it must be a list with a weight for each position")
-    weights = np.array([number(weight) for weight in items(given)])
-    for weight in weights[~((weights >= 0) & (weights < math.inf))]:
-        raise fault_error(Fault.WEIGHT, measure, weight)
-    return weights
+_ONLY_FOR = {
+    "scale": "only numeric measures are scaled",
+    "min_compared": "it counts the attributes of rows that can have gaps",
+    "band": "only dtw warps",
+}
 
 
 def read_options(given: Mapping[str, Any]) -> Options:
     """None stands for an option's default."""
     measure, model = _measure(given.get("measure"), given.get("spec"))
-    p, w, scale = given.get("p"), given.get("w"), given.get("scale")
+    kind = encoding_of(measure)
+    p, w, scale, least, band, recall = map(given.get, ("p", "w", "scale", "min_compared", "band", "recall"))
+    skip = skips(given.get("missing")) or kind.always_skips
+    for name, reason in _ONLY_FOR.items():
+        if given.get(name) is not None and name not in kind.takes:
+            raise ProxsqlError(f"{name} is {given[name]!r}, but {reason}, and the measure is {measure.name}")
     if p is not None and not measure.takes_p:
         raise ProxsqlError(f"p is {p!r}, but {measure.name} has no exponent; did you mean measure='minkowski'?")
     if p is not None and not number(p) > 0:
         raise ProxsqlError(f"p is {p!r}; it must be a number above 0")
-    if scale is not None and measure.family != "numeric":
-        raise ProxsqlError(f"scale is {scale!r}, but only numeric measures are scaled, and {measure.name} is not one")
+    has_weights = model and (model.fitted or any(each.weight != 1 for each in model.attributes))
+    if w is not None and (has_weights or not measure.weighted):
+        raise refuse_weights(measure)
+    if least is not None and not skip:
+        raise ProxsqlError(f"min_compared is {least!r}, but gaps are not skipped; add missing='skip'")
+    if recall is not None and (isinstance(recall, bool) or not 0 < number(recall) <= 1):
+        raise ProxsqlError(f"recall is {recall!r}; it must be a share above 0 and at most 1, such as 0.95")
     return Options(
         measure,
         DEFAULT_P if p is None else float(p),
-        None if w is None else _weights(w, measure, model),
-        skips(given.get("missing")) or measure.always_skips,
+        None if w is None else read_weights(w, measure),
+        skip,
         None if scale is None else choice("scale", scale, ("minmax", "zscore")),
         model,
+        None if least is None else whole_number("min_compared", least),
+        None if band is None else whole_number("band", band, 0),
+        None if recall is None else float(recall),
     )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from proxsql.columns.buffers import COLUMN, load, span
-from proxsql.compiler.addresses import address_of, call_int, popcount, view
+from proxsql.compiler.addresses import address_of, call_int, view
 from proxsql.compiler.jit import loop
 from proxsql.rows.slow_path import first_violation
 
@@ -68,15 +68,6 @@ def survey(traits: Any, rows: np.ndarray, gaps: np.ndarray, sizes: np.ndarray) -
 def prepare_rows(prepare: int, rows: np.ndarray, weights: int) -> None:
     for row in range(len(rows)):
         call_int(prepare, address_of(rows[row]), rows.shape[1], weights)
-
-
-@loop
-def count_ones(words: np.ndarray, sizes: np.ndarray) -> None:
-    for row in range(len(words)):
-        size = 0
-        for word in words[row]:
-            size += popcount(word)
-        sizes[row] = size
 
 
 @loop

@@ -108,6 +108,7 @@ declare(
         "the number of positions that differ",
         Fold(lambda x, y: np.where(x == y, 0.0, 1.0), plain_sum=True, hides_nan=True),
         metric=True,
+        zero_when_empty=True,
         weighted=True,
         additive=1,
     )

@@ -7,16 +7,16 @@ The maths is written with NumPy operators and ufuncs on single coordinates. The 
 import inspect
 import math
 import sys
+import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 Maths = Callable[..., Any]
-Family = Literal["numeric", "position", "binary", "set", "distribution", "geographic", "mixed"]
 DEFAULT_P = 2.0
 LARGEST = sys.float_info.max
 REJECTED = -math.inf  # a loop's answer when its coefficients turn out to be impossible
@@ -46,12 +46,6 @@ def dissimilarity(unlike: Any, whole: Any) -> Ratio:
     return Ratio(whole - unlike, unlike, whole)
 
 
-class Unweighted(NamedTuple):
-    """A term of a step that weights do not multiply."""
-
-    term: Any
-
-
 @dataclass(frozen=True)
 class Fold:
     """A step over each coordinate, whose terms are summed, and a finish over the sums.
@@ -71,7 +65,7 @@ class Fold:
 
 @dataclass(frozen=True)
 class Loop:
-    """A Numba-compilable function `(a, b, c)` of two whole float64 rows and the coefficients."""
+    """A Numba-compilable function `(a, b, c)` of two whole rows and the coefficients."""
 
     function: Maths
 
@@ -122,7 +116,7 @@ class Measure:
     """One measure: its names, its properties and its maths."""
 
     name: str
-    family: Family
+    family: str  # its kind of input, which names an encoding
     formula: str
     maths: Fold | Loop
     aliases: tuple[str, ...] = ()
@@ -132,6 +126,7 @@ class Measure:
     metric: bool = False
     symmetric: bool = True
     zero_on_copy: bool = True
+    zero_when_empty: bool = False  # two empty lists are at distance 0, and not undefined
     weighted: bool = False
     sparse: bool = False  # also takes maps of key to number
     takes_p: bool = False
@@ -145,15 +140,12 @@ class Measure:
     count_bound: bool = False  # rows whose counts of ones are further apart cannot be closer
     additive: int = 0  # the power of the distance (p, if it takes one) that is a sum over attributes; 0 if none is
     recipe: "Callable[[], Measure] | None" = None  # builds a user's measure again, in another process
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)  # tells such a process whether it already has
     check: Callable[[], None] = lambda: None  # raises if a user's function has failed
 
     @property
     def built_in(self) -> bool:
         return self.recipe is None
-
-    @property
-    def always_skips(self) -> bool:
-        return self.family in ("binary", "set", "mixed")
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -1,6 +1,8 @@
 """The measures by name."""
 
-from collections.abc import Iterator
+import copyreg
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from proxsql.errors import unknown
 from proxsql.maths.model import Function, Measure
@@ -61,3 +63,23 @@ def catalogue() -> list[dict[str, object]]:
         }
         for measure in declared()
     ]
+
+
+_BY_TOKEN: dict[str, Measure] = {}
+
+
+def _rebuilt(token: str, recipe: Callable[[], Measure]) -> Measure:
+    if token not in _BY_TOKEN:  # a process compiles a user's measure once
+        _BY_TOKEN[token] = recipe()
+    return _BY_TOKEN[token]
+
+
+def _pickled(measure: Measure) -> Any:
+    """A measure holds compiled code, so it travels to another process as its name or its recipe."""
+    if measure.built_in:
+        return lookup, (measure.name,)
+    _BY_TOKEN[measure.token] = measure
+    return _rebuilt, (measure.token, measure.recipe)
+
+
+copyreg.pickle(Measure, _pickled)

@@ -11,11 +11,11 @@ from proxsql.columns.arrow import is_list, is_text, whole
 from proxsql.columns.labels import codes
 from proxsql.columns.names import find_column
 from proxsql.compiler.simd.pairs import prepare_kernel
-from proxsql.encodings.encode import attribute_tables, fitted_model
+from proxsql.encodings.gower.encoding import attribute_tables, fitted_model
 from proxsql.encodings.reshape import prepare_rows
 from proxsql.errors import ProxsqlError
 from proxsql.maths import registry
-from proxsql.maths.model import Fold, Ratio, Unweighted, evaluate, terms
+from proxsql.maths.model import Fold, Ratio, evaluate, terms
 from proxsql.operations.operation import NULL, Batch, Operation, Taken
 from proxsql.operations.problem import Problem
 from proxsql.rows.comparison import Comparison, Form, Rows
@@ -51,10 +51,7 @@ def _terms(comparison: Comparison, fold: Fold, left: np.ndarray, right: np.ndarr
     if comparison.measure.prepare is not None:
         for values in (x, y):
             prepare_rows(prepare_kernel(comparison.measure), values, 0)
-    sums = [
-        each.term if isinstance(each, Unweighted) else each
-        for each in terms(fold, x, y, p=comparison.p, c=comparison.coefficients)
-    ]
+    sums = terms(fold, x, y, p=comparison.p, c=comparison.coefficients)
     finished = evaluate(fold.finish, *sums, p=comparison.p, total=1.0)
     if comparison.measure.family == "mixed" and len(sums) > 1:
         skipped |= sums[1] == 0  # absent from both rows

@@ -35,7 +35,7 @@ def matrix(problem: Problem, condensed: bool) -> np.ndarray:
     out = Matrices(problem.comparison, problem.workers).block(condensed=condensed)
     problem.options.measure.check()
     if problem.left.partition is not None:
-        left, right = problem.groups
+        left, right = problem.groups[:2]
         at = 0
         for row, group in enumerate(left):
             others = right[row + 1 :] if condensed else right

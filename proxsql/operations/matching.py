@@ -91,7 +91,7 @@ def _partners(problem: Problem, k: int, radius: float) -> np.ndarray:
         groups = problem.groups.only(
             comparison.left.usable & (room[:lefts] > 0), comparison.right.usable & (room[lefts:] > 0)
         )
-        room[np.concatenate(groups) == NO_GROUP] = 0
+        room[np.concatenate(groups[:2]) == NO_GROUP] = 0
         if not (room[:lefts].any() and room[lefts:].any()):
             return partners
         started = time.perf_counter()
@@ -103,7 +103,7 @@ def _partners(problem: Problem, k: int, radius: float) -> np.ndarray:
             [np.where(forward.right == NO_NEIGHBOUR, NO_NEIGHBOUR, forward.right + lefts), backward.right]
         )
         starts = np.concatenate([forward.starts[:-1], backward.starts + len(forward.right)])
-        left, right = (Slots.of(side, groups.count) for side in groups)
+        left, right = (Slots.of(side, groups.count) for side in groups[:2])
         members = np.concatenate([left.rows, right.rows + lefts])
         rivals = np.concatenate(
             [right.starts[groups.left[:, None] + [0, 1]] + len(left.rows), left.starts[groups.right[:, None] + [0, 1]]]

@@ -1,7 +1,7 @@
 """A table function, declared once for every engine: its arguments, its result's columns and its computation."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any, Literal
 
@@ -11,6 +11,7 @@ import pyarrow as pa
 from proxsql.encodings.options import Options
 from proxsql.errors import ProxsqlError, blame
 from proxsql.operations.problem import Problem
+from proxsql.tables.keywords import KEYWORDS, PAIR_KEYWORDS, Keyword
 
 NULL = -1  # in a column of row numbers or counts; NaN is NULL in a column of floats
 Batch = Sequence[np.ndarray | pa.Array]
@@ -42,6 +43,18 @@ class Operation:
     takes_pairs: bool = False
     per_row: bool = False  # one result row for each left row, which come back in the input's order
     sql_name: str | None = None
+    fits_on_other: bool = False  # a prediction, in which a row's answer may not depend on the rest of its table
+    takes_conditions: bool = False
+    fills: bool = False  # the result is the left table itself, with its gaps filled
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # where it differs from the shared options' defaults
+
+    @property
+    def keywords(self) -> Mapping[str, tuple[Any, Keyword]]:
+        """The shared options that it takes."""
+        return PAIR_KEYWORDS if self.takes_conditions else KEYWORDS
+
+    def with_defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        return {**given, **{name: value for name, value in self.defaults.items() if given.get(name) is None}}
 
     def read_arguments(self, given: Mapping[str, Any], options: Options) -> dict[str, Any]:
         read = {}
@@ -57,7 +70,7 @@ class Operation:
         with blame(problem.workers.label):
             if self.other == "required" and problem.other is None:
                 raise ProxsqlError("it needs a second table, other")
-            problem = problem.by_id()
+            problem = replace(problem.by_id(), fits_on_other=self.fits_on_other)
             for batch in self.run(problem, **arguments):
                 problem.options.measure.check()
                 if self.per_row and problem.left.order is not None:

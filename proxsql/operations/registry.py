@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from proxsql.encodings.encode import fitted_model
+from proxsql.encodings.gower.encoding import fitted_model
 from proxsql.errors import ProxsqlError
 from proxsql.operations.axioms import CHECK_METRIC
 from proxsql.operations.classify import KNN_CLASSIFY

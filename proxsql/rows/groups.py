@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from proxsql.rows.conditions import Conditions
+
 NO_GROUP = -1
 
 
@@ -12,13 +14,16 @@ class Groups(NamedTuple):
 
     left: np.ndarray
     right: np.ndarray
+    conditions: Conditions | None = None
 
     def only(self, left: np.ndarray, right: np.ndarray) -> "Groups":
         """The same without the rows that are False in the masks."""
         kept = np.where(left, self.left, NO_GROUP)
-        return Groups(
-            kept, kept if left is right and self.left is self.right else np.where(right, self.right, NO_GROUP)
-        )
+        is_shared = left is right and self.left is self.right
+        return self._replace(left=kept, right=kept if is_shared else np.where(right, self.right, NO_GROUP))
+
+    def reversed(self) -> "Groups":
+        return Groups(self.right, self.left, self.conditions and self.conditions.reversed())
 
     @property
     def count(self) -> int:  # type: ignore[override]

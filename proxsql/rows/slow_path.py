@@ -38,7 +38,7 @@ def traits_of(measure: Measure, *, weighted: bool, similarity: bool = False) -> 
         plain_sum=isinstance(maths, Fold) and maths.plain_sum,
         power=(measure.norm.p or 0) if measure.norm else 1,
         compacts=not isinstance(maths, Fold) and measure.coefficients is None,
-        empty_is_zero=measure.family == "position",
+        empty_is_zero=measure.zero_when_empty,
         similarity=similarity,
         restricted=domain != Domain(),
         whole=domain.whole,
@@ -105,8 +105,8 @@ def _rescale(traits: Any, x: np.ndarray, y: np.ndarray) -> tuple[float, int]:
     return factor, halve * traits.degree
 
 
-def _slow_path(address: int, a: int, b: int, single: int, n: int, w: int, c: int, p: float, skip: int) -> float:
-    """The distance between two rows whose values are inside the domain; NaN if it is undefined."""
+def _slow_path(address: int, a: int, b: int, singles: int, n: int, w: int, c: int, p: float, skip: int) -> float:
+    """The distance between two rows whose values are inside the domain, or NaN. `singles` flags float32 rows."""
     traits = view(address, TRAITS, 1)[0]
     if n == 0:
         return 0.0 if traits.empty_is_zero else np.nan
@@ -116,8 +116,8 @@ def _slow_path(address: int, a: int, b: int, single: int, n: int, w: int, c: int
         x, y = view(address_of(buffer), np.float64, n), view(address_of(buffer) + 8 * n, np.float64, n)
         known = 0
         for i in range(n):
-            left = view(a, np.float32, n)[i] if single else view(a, np.float64, n)[i]
-            right = view(b, np.float32, n)[i] if single else view(b, np.float64, n)[i]
+            left = view(a, np.float32, n)[i] if singles & 1 else view(a, np.float64, n)[i]
+            right = view(b, np.float32, n)[i] if singles & 2 else view(b, np.float64, n)[i]
             missing = left != left or right != right
             if missing:
                 left = right = np.nan

@@ -10,14 +10,16 @@ from proxsql.compiler.jit import helper, inline
 from proxsql.maths.model import DEFAULT_P, LARGEST
 from proxsql.rows.slow_path import TRAITS
 
-ROLES = ("a", "b", "p", "w", "c", "missing")
+ROLES = ("a", "b", "p", "w", "spread", "missing")
 CALL = layout(
     "batch compare_unusual_row loads_all packed skips square undefined",
     "found expected",
     traits=TRAITS,
     **dict.fromkeys(ROLES, COLUMN),
 )
-AT_TRAITS, AT_A, AT_B, AT_P, AT_W, AT_C = (CALL.fields[name][1] for name in ("traits", "a", "b", "p", "w", "c"))  # type: ignore[index]
+AT_TRAITS, AT_A, AT_B, AT_P, AT_W, AT_SPREAD = (
+    CALL.fields[name][1] for name in ("traits", "a", "b", "p", "w", "spread")
+)  # type: ignore[index]
 _SKIP, _NULL = (int.from_bytes(word, "little") for word in (b"skip", b"null"))
 
 

@@ -1,4 +1,4 @@
-"""Scalar functions whose rows need encoding together first: sets, sparse maps and Gower."""
+"""Scalar functions whose rows are encoded first, as a table function's are."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,36 +7,41 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from proxsql.columns.arrow import is_text
-from proxsql.encodings.encode import encode
-from proxsql.encodings.gower.model import Model
+from proxsql.columns.faults import refuse_weights
+from proxsql.encodings.base import Encoding
 from proxsql.encodings.options import read_options
-from proxsql.errors import ProxsqlError
 from proxsql.maths.model import Function
 from proxsql.runtime.workers import Workers
 
+_OPTION_OF = {"model": "spec"}
 
-def compare_encoded(function: Function, arguments: Mapping[str, pa.Array], out: np.ndarray) -> None:
+
+def compare_encoded(
+    function: Function, kind: type[Encoding], arguments: Mapping[str, pa.Array], out: np.ndarray
+) -> bool:
     """Write the function's value for each row, NaN for NULL. An argument with one row is compared with every row."""
-    is_mixed = function.measure.family == "mixed"
-    option, choices = ("spec", arguments["c"]) if is_mixed else ("missing", arguments.get("missing", pa.nulls(1)))
-    if is_mixed and not is_text(choices.type):
-        require_fitted(Model())
-    for chosen in pc.unique(choices):
-        options = read_options({"measure": function.measure, option: chosen.as_py()})
-        if options.model is not None:
-            require_fitted(options.model)
-        rows = np.arange(len(out))
-        if len(choices) > 1:
-            same = pc.equal(choices, chosen).fill_null(False) if chosen.is_valid else choices.is_null()
-            rows = rows[same.to_numpy(zero_copy_only=False)]
+    if "w" in arguments:
+        raise refuse_weights(function.measure)
+    choices = {_OPTION_OF.get(name, name): column for name, column in arguments.items() if name not in ("a", "b")}
+    for rows in _rows_by_choice(list(choices.values()), len(out)):
+        chosen = {name: column[int(rows[0]) % len(column)].as_py() for name, column in choices.items()}
+        options = read_options({"measure": function.measure, **chosen})
         sides = [arguments[role] for role in "ab"]
         sides = [side if len(side) in (1, len(rows)) else side.take(rows) for side in sides]
-        comparison = replace(encode(sides, options, Workers()), similarity=function.similarity)
+        comparison = kind.for_scalars(options, sides).comparison_of(sides, Workers())
+        comparison = replace(comparison, similarity=function.similarity)
         out[rows] = comparison.distances(*(np.arange(len(rows)) % len(side) for side in sides))
+    return True
 
 
-def require_fitted(model: Model) -> Model:
-    if not model.fitted:
-        raise ProxsqlError("it needs a fitted model, whose ranges cover all rows; use gower_fit in SQL or Gower.fit")
-    return model
+def _rows_by_choice(choices: list[pa.Array], count: int) -> list[np.ndarray]:
+    """The rows that share each combination of options."""
+    combined = np.zeros(count, np.int64)
+    for column in choices:
+        if len(column) > 1 and not pa.types.is_nested(column.type):
+            encoded = pc.dictionary_encode(column, "encode")
+            combined = combined * len(encoded.dictionary) + encoded.indices.fill_null(0).to_numpy()
+    if not combined.any():
+        return [np.arange(count)]
+    order = np.argsort(combined, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(combined[order])) + 1)

@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from proxsql.columns.buffers import COLUMN, PACKED, Layout, all_valid, load, packed_bits, span
+from proxsql.columns.buffers import COLUMN, Layout, all_valid, load, packed_bits, span
 from proxsql.columns.faults import Fault
 from proxsql.compiler.addresses import Record, address_of, aligned, call_float, call_int, scratch, view
 from proxsql.compiler.jit import entry_point, helper, inline
-from proxsql.compiler.simd.pairs import ELEMENTS, GROUP, Variant, batch_kernel
-from proxsql.maths.model import LARGEST, REJECTED, Fold, Function
+from proxsql.compiler.simd.pairs import GROUP
+from proxsql.maths.model import LARGEST, REJECTED
 from proxsql.rows.counts import COUNT_PATTERN, count_bytes
-from proxsql.rows.slow_path import FLOOR, first_violation, traits_of
+from proxsql.rows.slow_path import FLOOR, first_violation
 from proxsql.rowwise.arguments import (
     AT_A,
     AT_B,
-    AT_C,
+    AT_SPREAD,
     AT_W,
     CALL,
     exponent_of,
@@ -30,38 +30,11 @@ from proxsql.rowwise.arguments import (
     lowest_coefficient,
     skip_choice,
 )
-from proxsql.rowwise.unusual_rows import compare_unusual_row
 
 _BATCH = 256
 _TABLE_WORDS = 9 * _BATCH + 8
 _POOL = 2048  # float64 values of one argument that are widened at a time, so that they stay in the first cache
 _MOST_COEFFICIENTS = 1 << 20
-
-
-def call_for(function: Function, elements: dict[str, str]) -> Record:
-    """A call with its kernels compiled for the element type of each argument, and its columns still to be filled."""
-    return _blank_call(function, tuple(elements.items())).copy()
-
-
-@cache
-def _blank_call(function: Function, element_of_role: tuple[tuple[str, str], ...]) -> Record:
-    measure, elements = function.measure, dict(element_of_role)
-    packed = elements.get("a") in PACKED and elements.get("b") in PACKED and "w" not in elements
-    loads_all = measure.prepare is not None or not isinstance(measure.maths, Fold)
-    a, b = (elements[role] if elements[role] in ELEMENTS and not loads_all else "float64" for role in "ab")
-    variant = Variant(a, b, weighted=packed or "w" in elements)
-    return Record(
-        CALL,
-        traits=traits_of(measure, weighted="w" in elements, similarity=function.similarity),
-        batch=batch_kernel(measure, variant) if isinstance(measure.maths, Fold) else 0,
-        compare_unusual_row=entry_point(
-            ("compare_unusual_row",), types.int64(*[types.int64] * 3), lambda: compare_unusual_row
-        ),
-        loads_all=loads_all,
-        packed=packed,
-        skips=measure.always_skips,
-        square=measure.coefficients is not None and measure.coefficients.square,
-    )
 
 
 @cache
@@ -125,7 +98,7 @@ def _widen(
             length = load(column, address + offset, start, length, pool)
         addresses[i], values = pool, view(pool, np.float64, max(length, 0))
         pool += 8 * len(values)
-        if offset in (AT_W, AT_C):
+        if offset in (AT_W, AT_SPREAD):
             plain = first_below(values, 0.0 if offset == AT_W else lowest_coefficient(call)) < 0
         else:
             plain = not call.loads_all or first_below(values, -LARGEST) < 0
@@ -181,10 +154,10 @@ def _compare_batch(call: Any, address: int, first: int, count: int, pool: int, r
     # Addresses of a, b, w and c, then their lengths, a batch of each; then the answers.
     memory = aligned(scratch(_TABLE_WORDS))
     table, answers = view(memory, np.int64, 8 * _BATCH), view(memory + 64 * _BATCH, np.float64, _BATCH)
-    weighted, has_c = call.w.layout != Layout.ABSENT, call.c.layout != Layout.ABSENT
+    weighted, has_c = call.w.layout != Layout.ABSENT, call.spread.layout != Layout.ABSENT
     if call.packed:
         _count(call, first, table, count, pool)
-    for slot, offset in enumerate((AT_A, AT_B, AT_W, AT_C)):
+    for slot, offset in enumerate((AT_A, AT_B, AT_W, AT_SPREAD)):
         column = view(address + offset, COLUMN, 1)[0]
         if call.packed or (slot >= 2 and column.layout == Layout.ABSENT):
             continue
@@ -236,9 +209,9 @@ def _compare_rows(address: int, count: int, out: int) -> int:
     for column in (call.a, call.b):
         if _is_copied(call, column):
             longest = max(longest, _longest(column, count))
-    at_once = max(min(_POOL // longest, _MOST_COEFFICIENTS // max(_longest(call.c, count), 1), _BATCH), 1)
+    at_once = max(min(_POOL // longest, _MOST_COEFFICIENTS // max(_longest(call.spread, count), 1), _BATCH), 1)
     at_once -= at_once % GROUP if at_once > GROUP else 0
-    pool = np.empty(at_once * (3 * longest + _longest(call.c, count) + 1))  # the coefficients come last
+    pool = np.empty(at_once * (3 * longest + _longest(call.spread, count) + 1))  # the coefficients come last
     for first in range(0, count, at_once):
         answers = view(out + 8 * first, np.float64, min(at_once, count - first))
         any_unusual = _compare_batch(call, address, first, len(answers), address_of(pool), at_once * longest, answers)

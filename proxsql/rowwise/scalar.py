@@ -7,43 +7,45 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from proxsql.columns.arrow import Column, is_sparse, is_text, vectors, whole
+from proxsql.columns.arrow import Column, is_text, vectors, whole
 from proxsql.columns.faults import refuse_weights
+from proxsql.encodings.registry import encoding_of
+from proxsql.encodings.vectors import Vectors
 from proxsql.errors import ProxsqlError, blame
-from proxsql.maths.model import Function, Measure
+from proxsql.maths.model import Function
 from proxsql.rowwise.encoded import compare_encoded
 from proxsql.rowwise.vectors import compare_dense
 from proxsql.runtime.workers import Workers
 
+# Kinds of input that have a loop of their own, which reads rows where they lie. The others are encoded first.
+_IN_PLACE = {Vectors: compare_dense}
 _VECTOR_SIZE = 2048  # DuckDB's chunks are never worth cutting
 _PIECE_BYTES = 1 << 22
 
 
 def usage(function: Function) -> str:
     measure = function.measure
-    third = ", model" if measure.family == "mixed" else f", {measure.coefficients.name}" if measure.coefficients else ""
-    options = [" [, p]"] * measure.takes_p + [" [, w]"] * measure.weighted + [" [, 'skip']"]
-    return f"{function.name}(a, b{third}{'' if measure.family == 'mixed' else ''.join(options)})"
+    required, allowed = encoding_of(measure).scalar_arguments(measure)
+    shown = {"spread": measure.coefficients and measure.coefficients.name, "missing": "'skip'"}
+    after = [f", {shown.get(role, role)}" for role in required]
+    after += [f" [, {shown.get(role, role)}]" for role in allowed if role != "w" or measure.weighted]
+    return f"{function.name}(a, b{''.join(after)})"
 
 
 def roles(function: Function, sorts: Sequence[str]) -> list[str | None]:
     """The role of each argument in SQL, given whether it is "null", "number", "text" or other. None: ignore it."""
-    measure = function.measure
-    found: list[str | None] = ["a", "b", *["c"] * _needs_third(measure)]
-    open_roles = [] if measure.family == "mixed" else [*["p"] * measure.takes_p, "w", "missing"]
+    required, allowed = encoding_of(function.measure).scalar_arguments(function.measure)
+    found: list[str | None] = ["a", "b", *required]
+    open_roles, role_of = list(allowed), {sort: role for role, sort in allowed.items()}
     for sort in sorts[len(found) :]:
-        role = None if sort == "null" else {"number": "p", "text": "missing"}.get(sort, "w")
-        if role not in open_roles and (role or not open_roles):
+        role = None if sort == "null" else role_of.get(sort if sort in ("number", "text") else "other", "")
+        if role not in open_roles and (role is not None or not open_roles):
             break
         open_roles = open_roles[open_roles.index(role) + 1 if role else 1 :]
         found.append(role)
     if len(found) != len(sorts):
         raise ProxsqlError(f"these {len(sorts)} arguments do not fit {usage(function)}")
     return found
-
-
-def _needs_third(measure: Measure) -> bool:
-    return measure.coefficients is not None or measure.family == "mixed"
 
 
 def _sort(kind: pa.DataType) -> str:
@@ -61,7 +63,7 @@ def evaluate_positional(function: Function, columns: Sequence[Column]) -> pa.Arr
 
 
 def evaluate(function: Function, arguments: Mapping[str, Column], threads: int = 1) -> pa.Array:
-    """The function's value for each row. Roles are a, b, p, w, c and missing; a one-row argument is a constant."""
+    """The function's value for each row. Arguments are given by role, and a one-row argument is a constant."""
     lengths = {len(column) for column in arguments.values()} - {1}
     with blame(function.name):
         if len(lengths) > 1:
@@ -92,19 +94,12 @@ def _pieces(arguments: Mapping[str, Column], count: int, threads: int) -> list[t
 def _compare(function: Function, arguments: Mapping[str, Column], out: np.ndarray) -> bool:
     """Write the values, with NaN for NULL; False if there is certainly none."""
     measure = function.measure
-    arrays = {
-        role: whole(column) if measure.family == "mixed" else vectors(column) for role, column in arguments.items()
-    }
-    arrays = {role: array for role, array in arrays.items() if role in "abc" or array.null_count < len(array)}
-    is_encoded = measure.family in ("set", "mixed") or (
-        measure.sparse and any(is_sparse(arrays[role].type) for role in "ab")
-    )
-    if "w" in arrays and (is_encoded or not measure.weighted):
+    own = encoding_of(measure)
+    required = ("a", "b", *own.scalar_arguments(measure)[0])
+    arrays = {role: (own.as_argument if role in ("a", "b") else vectors)(column) for role, column in arguments.items()}
+    arrays = {role: array for role, array in arrays.items() if role in required or array.null_count < len(array)}
+    if "w" in arrays and not measure.weighted:
         raise refuse_weights(measure)
-    if measure.coefficients and pa.types.is_null(arrays["c"].type):
-        out[:] = np.nan
-    elif is_encoded:
-        compare_encoded(function, arrays, out)
-    else:
-        return compare_dense(function, arrays, out)
-    return True
+    kind = encoding_of(measure, [arrays["a"], arrays["b"]])
+    compare = next((loop for base, loop in _IN_PLACE.items() if issubclass(kind, base)), compare_encoded)
+    return compare(function, kind, arrays, out)

@@ -13,7 +13,7 @@ from proxsql.rows.slow_path import first_violation
 from proxsql.rowwise.arguments import (
     AT_A,
     AT_B,
-    AT_C,
+    AT_SPREAD,
     AT_TRAITS,
     AT_W,
     CALL,
@@ -33,7 +33,7 @@ def _fail(call: Any, fault: Fault, found: float, expected: float) -> int:
 def compare_unusual_row(address: int, row: int, out: int) -> int:
     call = view(address, CALL, 1)[0]
     room = 0
-    for column in (call.a, call.b, call.w, call.c):
+    for column in (call.a, call.b, call.w, call.spread):
         room += max(span(column, row)[1] * column.growth, 1)
     buffer = np.empty(room)
     fault = _compare_or_fail(call, address, row, view(out, np.float64, 1), address_of(buffer))
@@ -50,8 +50,8 @@ def _compare_or_fail(call: Any, address: int, row: int, result: np.ndarray, a: i
     if skip < 0:
         return Fault.MODE.value
     (a_start, a_size), (b_start, b_size) = span(call.a, row), span(call.b, row)
-    (w_start, w_size), (c_start, c_size) = span(call.w, row), span(call.c, row)
-    if a_size < 0 or b_size < 0 or (c_size < 0 and call.c.layout != Layout.ABSENT):
+    (w_start, w_size), (c_start, c_size) = span(call.w, row), span(call.spread, row)
+    if a_size < 0 or b_size < 0 or (c_size < 0 and call.spread.layout != Layout.ABSENT):
         return Fault.NONE.value
     b = a + 8 * a_size * call.a.growth
     w = b + 8 * b_size * call.b.growth
@@ -76,7 +76,7 @@ def _compare_or_fail(call: Any, address: int, row: int, result: np.ndarray, a: i
     if c_size >= 0:
         if c_size != (n * n if call.square else n):
             return _fail(call, Fault.COEFFICIENT_COUNT, float(c_size), float(n))
-        coefficients = view(c, np.float64, load(call.c, address + AT_C, c_start, c_size, c))
+        coefficients = view(c, np.float64, load(call.spread, address + AT_SPREAD, c_start, c_size, c))
         position = first_below(coefficients, lowest_coefficient(call))
         if position >= 0:
             return _fail(call, Fault.COEFFICIENT, coefficients[position], 0.0)

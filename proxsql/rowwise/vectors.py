@@ -1,6 +1,7 @@
 """Comparing two columns of dense vectors row by row."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -8,11 +9,12 @@ import pyarrow as pa
 from proxsql.columns.arrow import example, is_list, ragged
 from proxsql.columns.describe import describe, holds_numbers, is_numeric
 from proxsql.columns.faults import Fault, fault_error, skips
-from proxsql.columns.labels import as_coded_vectors
-from proxsql.encodings.dense import readable
+from proxsql.encodings.base import Options
+from proxsql.encodings.weights import column_by_position
 from proxsql.errors import ProxsqlError
 from proxsql.maths.model import Function, Measure
-from proxsql.rowwise.loop import call_for, compare_rows
+from proxsql.rowwise.kernel_choice import call_for
+from proxsql.rowwise.loop import compare_rows
 
 
 def _flat_matrices(array: pa.Array) -> pa.Array:
@@ -30,25 +32,30 @@ def _check_options(arguments: Mapping[str, pa.Array], measure: Measure) -> None:
     for role, array in arguments.items():
         if role == "p" and not is_numeric(array.type):
             raise ProxsqlError(f"p must be a number, got {example(array)}")
-        if role in ("w", "c") and not (holds_numbers(array) or pa.types.is_null(array.type)):
-            name = measure.coefficients.name if role == "c" and measure.coefficients else "weights"
+        if role in ("w", "spread") and not holds_numbers(array):
+            name = measure.coefficients.name if role == "spread" and measure.coefficients else "weights"
             raise ProxsqlError(f"the {name} must be a list of numbers, got {example(array)}")
 
 
-def compare_dense(function: Function, arguments: Mapping[str, pa.Array], out: np.ndarray) -> bool:
+def compare_dense(function: Function, kind: Any, given: Mapping[str, pa.Array], out: np.ndarray) -> bool:
     """Write the function's value for each row, and say if any is NaN. A one-row argument is a constant."""
-    measure = function.measure
-    arguments = dict(arguments)
-    arguments["a"], arguments["b"] = readable([arguments["a"], arguments["b"]], measure)
-    if measure.coefficients and measure.coefficients.square and is_list(arguments["c"].type):
-        arguments["c"] = _flat_matrices(arguments["c"])
+    measure, arguments = function.measure, dict(given)
+    encoding = kind.for_scalars(Options(measure), [given["a"], given["b"]])
+    arguments["a"], arguments["b"] = encoding.readable_pair(given["a"], given["b"])
+    if "w" in given:
+        arguments["w"] = column_by_position(given["w"], encoding.names)
+    if measure.coefficients:
+        spread = given["spread"]
+        if spread.type == pa.null():
+            out[:] = np.nan
+            return True
+        is_matrix = measure.coefficients.square and is_list(spread.type)
+        arguments["spread"] = _flat_matrices(spread) if is_matrix else encoding.arranged(spread)
     _check_options(arguments, measure)
-
+    exact = kind.holds_labels
     while True:
         columns = {
-            role: describe(
-                array, measure, exact=role in "ab" and measure.family == "position", constant=len(array) == 1
-            )
+            role: describe(array, exact=exact and role in ("a", "b"), constant=len(array) == 1)
             for role, array in arguments.items()
         }
         call = call_for(function, {role: column.element for role, column in columns.items()})
@@ -57,7 +64,8 @@ def compare_dense(function: Function, arguments: Mapping[str, pa.Array], out: np
         if fault == Fault.NONE:
             return bool(call.value["undefined"])
         if fault == Fault.INEXACT:
-            arguments["a"], arguments["b"] = as_coded_vectors([arguments["a"], arguments["b"]])
+            arguments["a"], arguments["b"] = encoding.readable_pair(given["a"], given["b"], exact=True)
+            exact = False
         elif fault == Fault.MODE:
             modes = arguments["missing"].dictionary_encode()
             spelt = ["skip" if skips(mode) else "null" for mode in modes.dictionary.to_pylist()]

@@ -7,7 +7,8 @@ import numpy as np
 from proxsql.compiler.addresses import address_of, aligned, view
 from proxsql.compiler.jit import helper, loop
 from proxsql.compiler.simd.tiles import STRIP
-from proxsql.rows.comparison import SCORER, from_counts
+from proxsql.rows.base import SCORER
+from proxsql.rows.bits import from_counts
 from proxsql.search.collect import UNKNOWN, confirm, item, stopped, visit
 from proxsql.search.panels import CHUNK, bench_size, pack_panels, pack_strip, run_length, set_up_bench
 

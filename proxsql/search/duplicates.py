@@ -6,7 +6,8 @@ import numpy as np
 
 from proxsql.compiler.addresses import view
 from proxsql.compiler.jit import helper, inline, loop
-from proxsql.rows.comparison import Comparison, Form, entries
+from proxsql.rows.comparison import Comparison, Form
+from proxsql.rows.sparse import entries
 
 
 def find_copies(comparison: Comparison, rows: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -78,11 +78,11 @@ def _scatter(source: np.ndarray, target: np.ndarray, step: int) -> None:
 
 @helper
 def copy_row(screen: Any, table: int, row: int, target: int, step: int) -> None:
-    width = screen.width
-    source, reach = table + row * width * screen.item_bytes, (width - 1) * step + 1
+    width, item_bytes = screen.width, screen.left_bytes if table == screen.left else screen.right_bytes
+    source, reach = table + row * width * item_bytes, (width - 1) * step + 1
     if screen.lane_bytes == 4:
         _scatter(view(source, np.int32, width), view(target, np.int32, reach), step)
-    elif screen.item_bytes == 4:
+    elif item_bytes == 4:
         _scatter(view(source, np.float32, width), view(target, np.float64, reach), step)
     else:
         _scatter(view(source, np.int64, width), view(target, np.int64, reach), step)

@@ -17,7 +17,9 @@ from proxsql.search.embedding import Embedding, lengths_of
 
 # `item_bytes` is the rows' in memory and `lane_bytes` the tile's: float32 rows are widened as they are packed.
 # An `exact` screen works on counts, so its values are the distances to the last bit.
-SCREEN = layout("tile box limit width item_bytes lane_bytes left right w c exact count_bound", "p floor total slack")
+SCREEN = layout(
+    "tile box limit width left_bytes right_bytes lane_bytes left right w c exact count_bound", "p floor total slack"
+)
 _SHORTLIST_FROM_WIDTH = 6
 _SAMPLE = 64
 
@@ -34,7 +36,11 @@ class Screen:
         if not self.rows:
             return Record(SCREEN, **self.fields)
         left, right = self.rows[0], self.rows[-1]
-        lanes = {"item_bytes": left.itemsize, "lane_bytes": 4 if left.dtype == np.int32 else 8}
+        lanes = {
+            "left_bytes": left.itemsize,
+            "right_bytes": right.itemsize,
+            "lane_bytes": 4 if left.dtype == np.int32 else 8,
+        }
         return Record(SCREEN, left=left, right=right, width=left.shape[1], **lanes, **self.fields)
 
 
@@ -79,6 +85,8 @@ def _exact_screen(comparison: Comparison) -> Screen:
 
 def matrix_screen(comparison: Comparison, workers: Workers) -> Screen:
     norm = comparison.measure.norm
+    if comparison.counts_compared:
+        return Screen()
     if comparison.form != Form.DENSE or norm_power(comparison) is None or norm is None or norm.from_square is None:
         return _exact_screen(comparison)
     embedding = Embedding(comparison)
@@ -129,7 +137,7 @@ def _single_screen(comparison: Comparison, p: float) -> Screen | None:
     if largest > 1e30:
         return None
     slack = 0.0
-    if rows[0].dtype != np.float32:
+    if any(each.dtype != np.float32 for each in rows):
         slack = (2.0**-23 * largest + 2.0**-148) * comparison.width ** (1 / p)
         sample = rows[-1][:: 1 + len(rows[-1]) // _SAMPLE]
         apart = abs(sample[1:] - sample[:-1]).max(axis=1, initial=0)

@@ -1,6 +1,7 @@
 """One input of a table function. In the order of its ids, the lower row is the lower id everywhere."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -8,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from proxsql.columns.arrow import Column, is_list, is_packed, is_text, vectors, whole
+from proxsql.columns.arrow import Column, whole
 from proxsql.columns.labels import hashable
 from proxsql.encodings.options import Options
+from proxsql.encodings.registry import encoding_of
 from proxsql.errors import ProxsqlError
 
 
@@ -23,6 +25,8 @@ class Table:
     partition: pa.Array | None = None
     label: pa.Array | None = None
     order: np.ndarray | None = None  # each row's position in the input, if they have been reordered
+    extras: Mapping[str, pa.Array] = field(default_factory=dict)  # the conditions' columns, and kept ones
+    name: str = ""  # of the column that `rows` is, for messages
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -32,19 +36,15 @@ class Table:
         if order is None:
             return self
         columns = (self.rows, self.ids, self.partition, self.label)
-        return Table(*(None if column is None else column.take(order) for column in columns), order)  # type: ignore[call-arg]
+        rows, ids, partition, label = (None if column is None else column.take(order) for column in columns)
+        extras = {name: column.take(order) for name, column in self.extras.items()}
+        return Table(rows, ids, partition, label, order, extras, self.name)
 
 
 def as_rows(columns: pa.StructArray, options: Options) -> pa.Array:
     """The `on` columns as rows. A single one that holds whole rows is itself."""
-    if columns.type.num_fields > 1:
-        return columns
-    array = whole(columns.field(0))
-    kind, family = array.type, options.measure.family
-    is_string = (is_text(kind) and family == "position") or (is_packed(kind) and family != "mixed")
-    if pa.types.is_struct(kind):
-        return array if family == "mixed" else vectors(array)
-    return array if is_list(kind) or is_string or (pa.types.is_null(kind) and family != "mixed") else columns
+    rows = None if columns.type.num_fields > 1 else encoding_of(options.measure).whole_rows(whole(columns.field(0)))
+    return columns if rows is None else rows
 
 
 def one_chunk(column: Column) -> pa.Array:

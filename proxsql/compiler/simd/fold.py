@@ -9,7 +9,7 @@ import numpy as np
 
 from proxsql.compiler.simd.flow import Flow, Integer, Variable
 from proxsql.compiler.simd.lanes import Lanes, maximum, minimum, multiply_add, where
-from proxsql.maths.model import LARGEST, Domain, Fold, Measure, Ratio, Unweighted, evaluate, keywords, terms
+from proxsql.maths.model import LARGEST, Domain, Fold, Measure, Ratio, evaluate, keywords, terms
 
 
 def for_each_case(flow: Flow, fold: Fold, p: Lanes, emit: Callable[[Fold], None]) -> None:
@@ -72,13 +72,11 @@ class Folder:
             mask = known if mask is None else mask & known
             new.append(self.flow.constant(1.0))
         for position, (variable, term) in enumerate(zip(running, new, strict=True)):
-            old, weight = variable.get(), w
-            if isinstance(term, Unweighted):
-                term, weight = term.term, None
+            old = variable.get()
             if self.combine(position) is maximum:
-                value = maximum(old, term if weight is None else where(weight > 0, term, 0.0))
-            elif weight is not None:
-                value = multiply_add(weight, term, old)
+                value = maximum(old, term if w is None else where(w > 0, term, 0.0))
+            elif w is not None:
+                value = multiply_add(w, term, old)
             else:
                 value = multiply_add(term.factors[0], term.factors[1], old) if term.factors else old + term
             variable.set(value if mask is None else where(mask, value, old))

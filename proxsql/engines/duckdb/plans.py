@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proxsql.columns.buffers import COLUMN, element_fields
-from proxsql.columns.describe import accepts
 from proxsql.compiler.addresses import Record
+from proxsql.encodings.registry import encoding_of
 from proxsql.engines.duckdb import chunk
 from proxsql.engines.duckdb.bridge import compare_in_python, message_for
 from proxsql.engines.duckdb.capi import Handle, TypeId
 from proxsql.errors import ProxsqlError
 from proxsql.maths import registry
 from proxsql.maths.model import Function
-from proxsql.rowwise.loop import call_for, compare_rows_address
+from proxsql.rowwise.kernel_choice import call_for
+from proxsql.rowwise.loop import compare_rows_address
 from proxsql.rowwise.scalar import roles
 
 ELEMENTS = {
@@ -56,10 +57,13 @@ def _is_compiled(function: Function, arguments: dict[str, _Argument]) -> bool:
     """Whether the compiled loop can take these arguments; anything doubtful is left to the Arrow code."""
     measure, a, b = function.measure, arguments["a"], arguments["b"]
     square = measure.coefficients is not None and measure.coefficients.square
-    options = {"w": ["vector"], "c": ["vector", "matrix"] if square else ["vector"]}
+    options = {"w": ["vector"], "spread": ["vector", "matrix"] if square else ["vector"]}
     return (
         all(each.element is not None for each in arguments.values())
-        and all(each.sort not in ("number", "matrix") and accepts(measure, each.element or "") for each in (a, b))
+        and all(
+            each.sort not in ("number", "matrix") and encoding_of(measure).reads_in_place(each.element or "")
+            for each in (a, b)
+        )
         and (a.sort == "text") == (b.sort == "text")
         and all(arguments[role].sort in sorts for role, sorts in options.items() if role in arguments)
         and ("w" not in arguments or measure.weighted)
@@ -77,7 +81,7 @@ def _plan(function: Function, words: np.ndarray) -> Record:
         elements = {role: str(argument.element) for role, argument in by_role.items()}
         call = call_for(function, {role: "decimal" if by_role[role].scale else name for role, name in elements.items()})
         for role, element in elements.items():
-            is_label = role in "ab" and function.measure.family == "position"
+            is_label = role in "ab" and encoding_of(function.measure).holds_labels
             call.update(**{role: Record(COLUMN, **element_fields(element, by_role[role].scale, is_label))})
         offsets = np.array([chunk.OFFSETS.get(role or "", -1) for role in order], np.int64)
         plan.update(call=call, compare_rows=compare_rows_address(), offsets=offsets)

@@ -9,7 +9,7 @@ import duckdb
 import duckdb.sqltypes
 import pyarrow as pa
 
-from proxsql.columns.describe import accepts
+from proxsql.encodings.registry import encoding_of
 from proxsql.engines.frames.duckdb_values import as_bits
 from proxsql.maths import registry
 from proxsql.maths.model import Measure
@@ -56,7 +56,7 @@ def _overload(name: str, bits: tuple[bool, bool], *, options: bool) -> ArrowFunc
 
 def add_measure(con: duckdb.DuckDBPyConnection, measure: Measure) -> None:
     # BIT reaches Python looking like a BLOB, so only an overload can tell them apart.
-    sides = (False, True) if accepts(measure, "bit") else (False,)
+    sides = (False, True) if "bit" in encoding_of(measure).strings else (False,)
     for function in registry.functions_of(measure):
         for bits in [(a, b) for a in sides for b in sides]:
             for options in (False, True):

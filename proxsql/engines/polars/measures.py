@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from proxsql.columns.faults import Fault, fault_error, refuse_weights, skips
 from proxsql.columns.words import number
+from proxsql.encodings.gower.encoding import require_fitted
 from proxsql.encodings.options import read_model
 from proxsql.engines.frames.polars_values import to_arrow
 from proxsql.engines.polars.arguments import IntoVector, vector
 from proxsql.errors import blame
 from proxsql.maths.model import DEFAULT_P, Function
-from proxsql.rowwise.encoded import require_fitted
 from proxsql.rowwise.scalar import evaluate
 
 
@@ -35,7 +35,7 @@ def _expression(
                 raise fault_error(Fault.EXPONENT, function.measure, number(p))
             constants["p"] = pa.array([float(p)])
         if function.measure.family == "mixed":
-            constants["c"] = pa.array([require_fitted(read_model(model)).to_json()])
+            constants["model"] = pa.array([require_fitted(read_model(model)).to_json()])
 
     def compute(batch: Sequence[pl.Series]) -> pl.Series:
         arguments = dict(zip(columns, map(to_arrow, batch), strict=True)) | constants
@@ -62,7 +62,7 @@ def helper_for(function: Function) -> Callable[..., pl.Expr]:
         return _expression(function, {"a": a, "b": b, "w": w}, missing, p)
 
     def with_spread(a: IntoVector, b: IntoVector, spread: IntoVector, w: None = None, missing: str = "null") -> pl.Expr:
-        return _expression(function, {"a": a, "b": b, "c": spread, "w": w}, missing)
+        return _expression(function, {"a": a, "b": b, "spread": spread, "w": w}, missing)
 
     def with_model(a: IntoVector, b: IntoVector, model: Any) -> pl.Expr:
         return _expression(function, {"a": a, "b": b}, model=model)

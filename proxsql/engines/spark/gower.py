@@ -12,13 +12,12 @@ from pyspark.sql import functions as F
 from proxsql.columns.arrow import is_text
 from proxsql.columns.labels import without_blanks
 from proxsql.columns.names import find_column
-from proxsql.encodings.encode import attribute_tables
 from proxsql.encodings.gower import numbers, states
 from proxsql.encodings.gower.attribute import about
+from proxsql.encodings.gower.encoding import attribute_tables
 from proxsql.encodings.gower.model import Columns, Model
 from proxsql.encodings.options import Options
 from proxsql.engines.spark.fitting import aggregate
-from proxsql.engines.spark.shipping import PackedOptions
 from proxsql.engines.spark.sides import Side, open_sides
 from proxsql.errors import ProxsqlError
 
@@ -85,11 +84,11 @@ def _telling_values(name: str, column: pa.Array, kind: str) -> pa.Array:
 
 def _labels(side: Side, options: Options, read: Callable[[pa.Array], Columns], names: Sequence[str]) -> DataFrame:
     """Each batch's count of each label."""
-    reader, packed = side.reader, PackedOptions(options)
+    reader = side.reader
 
     def count(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            columns = read(reader.rows(batch, packed.unpack()))
+            columns = read(reader.rows(batch, options))
             for place, name in enumerate(names):
                 if len(columns[name]):
                     labels, counts = columns[name].value_counts().flatten()

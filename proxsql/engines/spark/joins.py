@@ -9,13 +9,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import StructField, StructType
 
-from proxsql.encodings.options import Options
+from proxsql.encodings.base import Encoding
+from proxsql.encodings.registry import fit
 from proxsql.engines.spark.broadcast import search_broadcast
-from proxsql.engines.spark.fitting import fit_vectors
+from proxsql.engines.spark.fitting import OnCluster
 from proxsql.engines.spark.gower import fit_model
 from proxsql.engines.spark.merge import lists_schema, merge_nearest
 from proxsql.engines.spark.search import OPERATIONS, Search
-from proxsql.engines.spark.shipping import PackedOptions
 from proxsql.engines.spark.shuffle import arrow_schema, search_shuffled
 from proxsql.engines.spark.sides import Side, open_sides
 from proxsql.errors import ProxsqlError, whole_number
@@ -42,8 +42,9 @@ def run(
     sides, options = open_sides(operation.name, data, other, keywords)
     arguments = operation.read_arguments(given, options)
     counts = [side.count_checking_ids() for side in sides]
-    options = replace(options, model=fit_model(sides, options)) if options.model else fit_vectors(sides, options)
-    _try_on_samples(sides, options)
+    options = replace(options, model=fit_model(sides, options)) if options.model else options
+    encoding = fit(options, [OnCluster(side, options) for side in sides])
+    _try_on_samples(sides, encoding)
 
     k, cores = arguments.get("k"), spark.sparkContext.defaultParallelism
     block_rows = _block_rows(sides, min(k or 0, counts[-1]))
@@ -52,9 +53,7 @@ def run(
     schema = lists_schema(sides[0].id_type, sides[-1].id_type) if as_lists else _schema(operation, sides)
     threads = int(keywords.get("threads") or spark.conf.get("spark.task.cpus", "1") or 1)
     readers = [side.reader for side in sides]
-    search = Search(
-        operation.name, arguments, PackedOptions(options), readers, threads, as_lists, arrow_schema(schema, data)
-    )
+    search = Search(operation.name, arguments, encoding, readers, threads, as_lists, arrow_schema(schema, data))
 
     if small is None:
         found = search_shuffled(sides, counts, search, schema, min(block_rows, _busy_block(sides, counts, cores)))
@@ -66,10 +65,10 @@ def run(
     return merge_nearest(found, arguments["k"], sides[-1].id_type) if as_lists else found
 
 
-def _try_on_samples(sides: Sequence[Side], options: Options) -> None:
+def _try_on_samples(sides: Sequence[Side], encoding: Encoding) -> None:
     """Wrong types and widths then raise here, and not from an executor."""
-    left, *other = (side.reader.table(side.sample, options) for side in sides)
-    problem = Problem(left, other[0] if other else None, options, Workers())
+    left, *other = (side.reader.table(side.sample, encoding.options) for side in sides)
+    problem = Problem(left, other[0] if other else None, encoding.options, Workers(), fitted=encoding)
     _ = problem.comparison, problem.groups
 
 

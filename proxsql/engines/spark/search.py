@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from proxsql.engines.spark.shipping import PackedOptions
+from proxsql.encodings.base import Encoding
 from proxsql.engines.spark.sides import Reader
 from proxsql.operations.joins import KNN_JOIN, PAIRWISE, RADIUS_JOIN
 from proxsql.operations.operation import Batch
@@ -34,7 +34,7 @@ class Search:
 
     name: str
     arguments: Mapping[str, Any]
-    options: PackedOptions
+    encoding: Encoding
     readers: Sequence[Reader]
     threads: int
     as_lists: bool
@@ -42,10 +42,15 @@ class Search:
 
     def __call__(self, blocks: Sequence[pa.Table], cells: np.ndarray | None = None) -> Iterator[pa.RecordBatch]:
         """`cells` holds each row's cell in a self-join, or `REPORTED_HERE` if the pairs inside it are this task's."""
-        options = self.options.unpack()
+        options = self.encoding.options
         left, *other = (reader.table(block, options) for reader, block in zip(self.readers, blocks, strict=True))
         problem = Problem(
-            left, other[0] if other else None, options, Workers(self.threads, label=self.name), streams=True
+            left,
+            other[0] if other else None,
+            options,
+            Workers(self.threads, label=self.name),
+            streams=True,
+            fitted=self.encoding,
         )
         for columns in OPERATIONS[self.name].batches(problem, self.arguments):
             found = pa.record_batch(columns, list(OPERATIONS[self.name].columns))
