@@ -1,0 +1,96 @@
+"""A text measure for one pair of any lengths. Comparing a word's characters at once needs no table, in any script."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from proxsql.compiler.jit import intrinsic
+from proxsql.compiler.simd.flow import Flow, Integer, Variable, traced
+from proxsql.compiler.simd.fold import bounded
+from proxsql.compiler.simd.lanes import I8, I64, Lanes
+from proxsql.compiler.simd.scans import Bits, Pair
+from proxsql.maths.model import Measure
+
+_WORD = 64
+_PAGE = 4096
+
+
+def _chosen(condition: ir.Value, x: Integer, y: Integer) -> Integer:
+    return Integer(x.builder, x.builder.select(condition, x.value, y.value))
+
+
+def _pointer(address: Integer) -> ir.Value:
+    return address.builder.inttoptr(address.value, I8.as_pointer())
+
+
+def _characters(flow: Flow, address: Integer, known: Integer, count: int, unit: ir.IntType) -> Lanes:
+    """`count` characters, of which those past the `known` are arbitrary. It reads no page that the text is not on."""
+    size = unit.width // 8
+    spare = flow.stack(count * size // 8)
+    in_place = flow.builder.and_((address & (_PAGE - 1)) < _PAGE - count * size + 1, flow.builder.not_(known < 1))
+    with cgutils.if_unlikely(flow.builder, flow.builder.not_(in_place)):
+        cgutils.raw_memcpy(flow.builder, _pointer(spare), _pointer(address), known.at_most(count).value, size)
+    return _chosen(in_place, address, spare).load(0, count, unit)
+
+
+def _zeroed(flow: Flow, size: Integer) -> Integer:
+    memory = flow.builder.alloca(I8, size.value)
+    cgutils.memset(flow.builder, memory, size.value, 0)
+    return Integer(flow.builder, flow.builder.ptrtoint(memory, I64))
+
+
+@intrinsic
+def is_ascii(typing_context: Any, address: Any, size: Any) -> Any:
+    """Whether all these bytes are below 128."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        flow, (start, length) = Flow(context, builder), (Integer(builder, each) for each in arguments)
+        high = Variable(flow.constant(0, 1, I64))
+        with flow.range(0, length, _WORD) as at:
+            signs = Bits(_characters(flow, start + at, length - at, _WORD, I8)).truths("<", 0)
+            found = Bits(Lanes(builder, signs.bits()))
+            high.set((Bits(high.get()) | found & found.like(length - at).low_bits()).lanes)
+        return Bits(high.get()).truths("==", 0).lane()
+
+    return types.boolean(types.int64, types.int64), emit
+
+
+def text_pair_kernel(measure: Measure, unit_bytes: int = 4) -> int:
+    """`(a, a's length, b, b's length, similarity)`, for characters of 4 bytes or of 1."""
+    scan: Any = measure.maths
+    unit, short = ir.IntType(8 * unit_bytes), _WORD if unit_bytes == 1 else _WORD // 2
+
+    def trace(flow: Flow, x: Integer, x_length: Integer, y: Integer, y_length: Integer, similarity: Integer) -> Lanes:
+        swap = x_length < y_length  # the longer text lies along the bits, which leaves fewer columns
+        a, a_length = _chosen(swap, y, x), _chosen(swap, y_length, x_length)
+        b, b_length = _chosen(swap, x, y), _chosen(swap, x_length, y_length)
+        length, result = Bits(Lanes(flow.builder, a_length.value)), Variable(flow.constant(0.0))
+
+        def run(count: int, words: Integer | None, column_notes: Integer, word_notes: Integer) -> None:
+            def matcher(word: Integer) -> Callable[[Integer], Bits]:
+                known = a_length - word * _WORD
+                characters = Bits(_characters(flow, a + word * (_WORD * unit_bytes), known, count, unit))
+                inside = length.like(known).low_bits()
+
+                def match_at(position: Integer) -> Bits:
+                    equal = characters.truths("==", Bits(b.load(position, 1, unit).spread(count)))
+                    return Bits(Lanes(flow.builder, equal.bits())) & inside
+
+                return match_at
+
+            pair = Pair(flow, length, b_length, words, matcher, column_notes, word_notes, I8)
+            counts = [each.as_float() for each in scan.count(pair)]
+            result.set(bounded(measure, scan.finish(a_length.as_float(), b_length.as_float(), *counts), similarity))
+
+        with flow.builder.if_else(a_length < short + 1) as (fits, is_long):
+            with fits:
+                run(short, None, flow.stack(_WORD // 8), flow.stack(1))
+            with is_long:
+                words = Integer(flow.builder, ((length + (_WORD - 1)) >> 6).lanes.lane())
+                run(_WORD, words, _zeroed(flow, b_length), _zeroed(flow, words * 8))
+        return result.get()
+
+    return traced(("text_pair", measure, unit_bytes), trace)
