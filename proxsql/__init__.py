@@ -1,7 +1,7 @@
 """How alike are your rows? Distances, exact neighbour joins and clustering in DuckDB and Polars."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from proxsql.api.clusters import dbscan, hierarchical, kmedoids, silhouette
 from proxsql.api.custom import measure
@@ -10,6 +10,11 @@ from proxsql.api.predictions import check_metric, knn_classify, knn_outliers, lo
 from proxsql.api.tables import explain, knn_join, matrix, measures, pairwise, radius_join
 from proxsql.engines.duckdb.connection import backend, connect, register
 from proxsql.errors import ProxsqlError
+
+if TYPE_CHECKING:
+    from proxsql import plot, polars, spark  # noqa: F401
+
+__version__ = "0.2.0"
 
 __all__ = [
     "Gower",

@@ -1,5 +1,6 @@
 """The error that bad input raises."""
 
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from difflib import get_close_matches
@@ -15,11 +16,27 @@ class ProxsqlError(ValueError):
         return f"{self.function}: {self.args[0]}" if self.function else str(self.args[0])
 
 
+_deferred = threading.local()
+
+
+def defer(error: ProxsqlError) -> None:
+    """Keep an error that cannot leave compiled code. It stays with its thread, and so with the call that caused it."""
+    _deferred.error = error
+
+
+def raise_deferred() -> None:
+    if error := vars(_deferred).pop("error", None):
+        raise error
+
+
 @contextmanager
 def blame(function: str) -> Iterator[None]:
     """Name the public function in errors raised below it; the outermost name wins."""
     try:
-        yield
+        try:
+            yield
+        finally:
+            raise_deferred()
     except ProxsqlError as error:
         error.function = function
         raise

@@ -13,6 +13,7 @@ from proxsql.engines.polars.measures import helper_for
 from proxsql.errors import unknown
 from proxsql.maths import registry
 
+col = pl.col  # polars.pyi gives its result a typed `.prox`, so that editors complete it
 _HELPERS = {
     name: getattr(module, name) for module in (binary, nominal, ordinal, scaling, text) for name in module.__all__
 }
@@ -31,7 +32,7 @@ def __getattr__(name: str) -> Callable[..., pl.Expr]:
 
 
 @pl.api.register_expr_namespace("prox")
-class _Namespace:
+class Namespace:
     """The same functions, with the expression as their first argument."""
 
     def __init__(self, expression: pl.Expr) -> None:
@@ -41,4 +42,7 @@ class _Namespace:
         return __dir__()
 
     def __getattr__(self, name: str) -> Callable[..., pl.Expr]:
-        return partial(__getattr__(name), self._expression)
+        function = __getattr__(name)
+        method = partial(function, self._expression)
+        method.__doc__ = function.__doc__
+        return method

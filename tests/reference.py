@@ -10,7 +10,8 @@ from scipy.stats import rankdata
 from proxsql.maths import registry
 
 MEASURES = {measure.name: measure for measure in registry.declared()}
-DENSE = [name for name, measure in MEASURES.items() if measure.family not in ("set", "mixed")]
+VECTORS = ("numeric", "position", "binary", "distribution", "geographic")
+DENSE = [name for name, measure in MEASURES.items() if measure.family in VECTORS]
 SETS = [name for name, measure in MEASURES.items() if measure.family == "set"]
 SPARSE = [name for name, measure in MEASURES.items() if measure.sparse]
 

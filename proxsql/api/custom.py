@@ -1,20 +1,21 @@
 """Users' own measures."""
 
+import ctypes
 import inspect
 import math
 import re
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numba
 import numpy as np
 from numba import types
 
-from proxsql.compiler.addresses import view
 from proxsql.compiler.simd.lanes import Lanes, aligned
+from proxsql.encodings.options import choice
 from proxsql.engines.duckdb.connection import add_everywhere
-from proxsql.errors import ProxsqlError, blame
+from proxsql.errors import ProxsqlError, blame, defer
 from proxsql.maths import registry
 from proxsql.maths.binary import ZERO_OR_ONE, over_counts
 from proxsql.maths.model import Fold, Loop, Maths, Measure
@@ -22,6 +23,7 @@ from proxsql.maths.model import similarity as similarity_ratio
 
 # <name>_dist is a DuckDB function or one of proxsql's macros.
 _RESERVED = ("cume", "explain", "nominal", "ordinal", "symmetric_binary", "asymmetric_binary")
+_FAMILIES = {"numbers": "numeric", "text": "text", "series": "series"}
 _ROW = types.Array(types.float64, 1, "C", readonly=True)  # it may be the user's own memory
 
 
@@ -29,6 +31,7 @@ def measure(
     function: Maths | None = None,
     *,
     name: str | None = None,
+    input: Literal["numbers", "text", "series"] = "numbers",
     per_coordinate: bool = False,
     finish: Maths | None = None,
     similarity: bool = False,
@@ -38,17 +41,27 @@ def measure(
 ) -> Any:
     """Compile a function into a measure that works by name in SQL, Polars and every table function.
 
-    The function takes two float64 rows `(a, b)`, or the four binary counts `(q, r, s, t)`. With `per_coordinate` it
-    takes two numbers `(x, y)`; their terms are summed, with weights, and passed to `finish`. It returns a distance, or
-    with `similarity` a similarity whose distance is 1 minus it. Declaring it `symmetric` (or a `metric`) halves the
-    workers of a self-join. `replace` allows a new definition of one of your own measures.
+    The function takes two float64 rows `(a, b)`, or the four binary counts `(q, r, s, t)`. With `input="series"` the
+    rows' lengths may differ, and with `input="text"` they are strings. With `per_coordinate` it takes two numbers
+    `(x, y)`; their terms are summed, with weights, and passed to `finish`. It returns a distance, or with `similarity`
+    a similarity whose distance is 1 minus it. Declaring it `symmetric` (or a `metric`) halves the work of a self-join.
+    `replace` allows a new definition of one of your own measures.
+
+    >>> import numpy as np, proxsql
+    >>> @proxsql.measure(metric=True, replace=True)
+    ... def largest_gap(a, b):
+    ...     return np.abs(a - b).max()
+    >>> proxsql.matrix(np.array([[0, 0], [3, 4]]), measure="largest_gap", condensed=True)
+    array([4.])
     """
 
     def declare(function: Maths) -> Maths:
         with blame("measure"):
             chosen = str(name or getattr(function, "__name__", "")).lower().removesuffix("_dist")
             _check_name(chosen, replace)
-            declared = registry.declare(build(function, chosen, per_coordinate, finish, similarity, symmetric, metric))
+            declared = registry.declare(
+                build(function, chosen, input, per_coordinate, finish, similarity, symmetric, metric)
+            )
         add_everywhere(declared)
         return function
 
@@ -68,6 +81,7 @@ def _check_name(name: str, may_replace: bool) -> None:
 def build(
     function: Maths,
     name: str,
+    input: str,
     per_coordinate: bool,
     finish: Maths | None,
     similarity: bool,
@@ -75,7 +89,9 @@ def build(
     metric: bool,
 ) -> Measure:
     """The compiled measure, not yet in the registry."""
-    arity = len(inspect.signature(function).parameters)
+    arity, input = len(inspect.signature(function).parameters), choice("input", input, tuple(_FAMILIES))
+    if input != "numbers" and (per_coordinate or arity != 2):
+        raise ProxsqlError(f"a measure of {input} takes two whole rows (a, b), whose lengths may differ")
     if arity not in ((2,) if per_coordinate else (2, 4)):
         raise ProxsqlError(f"{name} takes {arity} arguments; a measure takes (a, b), (x, y) or (q, r, s, t)")
     if finish is not None and not per_coordinate:
@@ -87,16 +103,15 @@ def build(
 
     declared = Measure(
         name,
-        "numeric",
+        _FAMILIES[input],
         (inspect.getdoc(function) or "a user's measure").partition("\n")[0],
-        Loop(compiler.on_rows(function, similarity)) if arity == 2 and not per_coordinate else Fold(max),
+        Loop(compiler.on_rows(function, input), similarity) if arity == 2 and not per_coordinate else Fold(max),
         low=0.0 if metric else -math.inf,
         has_similarity=similarity,
         metric=metric,
         symmetric=symmetric or metric,
         zero_on_copy=metric,
-        recipe=partial(build, function, name, per_coordinate, finish, similarity, symmetric, metric),
-        check=compiler.check,
+        recipe=partial(build, function, name, input, per_coordinate, finish, similarity, symmetric, metric),
     )
     if arity == 4:
         formula = compiler.on_numbers(function, 4)
@@ -112,17 +127,11 @@ def build(
 
 
 class _Compiler:
-    """Compiles a measure's functions. No exception can leave a kernel, so one sets a flag that `check` reports."""
+    """Compiles a measure's functions. No exception can leave a kernel, so one is deferred."""
 
     def __init__(self, name: str) -> None:
-        self._name, self._raised = name, np.zeros(1, np.int64)
-
-    def check(self) -> None:
-        if self._raised[0]:
-            self._raised[0] = 0
-            raise ProxsqlError(
-                f"the measure {self._name} raised an exception; call it on your rows in Python to see why"
-            )
+        message = f"the measure {name} raised an exception; call it on your rows in Python to see why"
+        self._name, self._report = name, ctypes.CFUNCTYPE(None)(lambda: defer(ProxsqlError(message)))
 
     def _guarded(self, function: Maths, *parameters: Any) -> Maths:
         try:
@@ -134,21 +143,21 @@ class _Compiler:
                 f"{self._name} cannot be compiled; it must return one number, leave its arguments unchanged, and use "
                 f"only the Python and NumPy that Numba supports. Numba says:\n{reason}"
             ) from None
-        flag = self._raised.ctypes.data
+        report = self._report
 
         @numba.njit
         def guarded(arguments: Any) -> float:
             try:
                 return compiled(*arguments)
             except Exception:
-                view(flag, np.int64, 1)[0] = 1
+                report()
                 return np.nan
 
         return guarded
 
-    def on_rows(self, function: Maths, is_similarity: bool) -> Maths:
+    def on_rows(self, function: Maths, input: str) -> Maths:
         guarded = self._guarded(function, _ROW, _ROW)
-        return lambda a, b, unused: 1 - guarded((a, b)) if is_similarity else guarded((a, b))
+        return lambda a, b, unused: guarded((a, b))
 
     def on_numbers(self, function: Maths, arity: int) -> Maths:
         """The function for traced lanes or NumPy arrays, applied to one number at a time."""

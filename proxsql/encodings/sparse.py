@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from proxsql.columns.arrow import is_list, is_sparse, is_text, ragged, whole
+from proxsql.columns.arrow import example, is_list, is_sparse, is_text, ragged, whole
 from proxsql.columns.describe import as_floats, is_numeric
 from proxsql.columns.faults import Fault, fault_error, refuse_weights
 from proxsql.columns.labels import NO_LABEL, label_rows, refuse_infinite
@@ -66,7 +66,7 @@ class Maps(Encoding):
     """Keys are numbered in their sort order, so a pair's sums do not depend on other rows."""
 
     name = "sparse"
-    wanted = "maps of key to number on both sides"
+    wanted = "lists of numbers or maps of key to number"
     takes = ("min_compared",)
 
     def __post_init__(self) -> None:
@@ -92,7 +92,7 @@ class Maps(Encoding):
 
     def encode(self, column: pa.Array, workers: Workers, like: Rows | None = None) -> Rows:
         if not (is_sparse(column.type) or column.type == pa.null()):
-            raise self.refusal(column, self.options.measure)
+            raise ProxsqlError(f"cannot compare a map with {example(column)}")
         maps = ragged(column)
         named, values = map(whole, maps.values.flatten()) if len(maps.values) else [pa.nulls(0)] * 2
         if not is_numeric(values.type):

@@ -16,6 +16,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from proxsql.errors import raise_deferred
+
 Maths = Callable[..., Any]
 DEFAULT_P = 2.0
 LARGEST = sys.float_info.max
@@ -68,6 +70,7 @@ class Loop:
     """A Numba-compilable function `(a, b, c)` of two whole rows and the coefficients."""
 
     function: Maths
+    gives_similarity: bool = False  # and not the distance, which would round a tiny similarity to 0
 
 
 @dataclass(frozen=True)
@@ -141,7 +144,7 @@ class Measure:
     additive: int = 0  # the power of the distance (p, if it takes one) that is a sum over attributes; 0 if none is
     recipe: "Callable[[], Measure] | None" = None  # builds a user's measure again, in another process
     token: str = field(default_factory=lambda: uuid.uuid4().hex)  # tells such a process whether it already has
-    check: Callable[[], None] = lambda: None  # raises if a user's function has failed
+    check = staticmethod(raise_deferred)
 
     @property
     def built_in(self) -> bool:

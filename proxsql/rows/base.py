@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numba import types
@@ -43,6 +43,8 @@ class Rows(ABC):
     sizes: np.ndarray | None = None  # each row's count of ones
     offsets: np.ndarray | None = None  # where each row starts in `keys` and `values`, if lengths differ
     keys: np.ndarray | None = None
+
+    has_slow_path: ClassVar[bool] = False  # its distance hands unusual pairs to rows/slow_path.py
 
     def __len__(self) -> int:
         return len(self.usable)

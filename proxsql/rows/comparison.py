@@ -13,7 +13,7 @@ from proxsql.maths.model import DEFAULT_P, Measure
 from proxsql.rows.base import COUNT_SHIFT, LEFT_COVERS, RIGHT_COVERS, SCORER, Rows
 from proxsql.rows.bits import BitRows
 from proxsql.rows.dense import DenseRows
-from proxsql.rows.slow_path import FLOOR, traits_of
+from proxsql.rows.slow_path import FLOOR, TRAITS, traits_of
 from proxsql.rows.sparse import MapRows, SetRows
 
 BOTH_COVER = RIGHT_COVERS | LEFT_COVERS
@@ -106,7 +106,9 @@ class Comparison:
         weighted = self.weights is not None
         return Record(
             SCORER,
-            traits=traits_of(self.measure, weighted=weighted, similarity=self.similarity),
+            traits=traits_of(self.measure, weighted=weighted, similarity=self.similarity)
+            if first.has_slow_path
+            else Record(TRAITS, similarity=self.similarity),
             overlap=first.overlap_kernel() if self.needs_cover or self.counts_compared else 0,
             width=self.width,
             w=self.weights,

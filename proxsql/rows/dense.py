@@ -13,6 +13,8 @@ from proxsql.rows.base import AT_TRAITS, SCORER, Rows, of_two_rows, overlap_of
 
 
 class DenseRows(Rows):
+    has_slow_path = True
+
     def kernels(self, right: Rows, measure: Measure, weighted: bool) -> dict[str, Any]:
         gaps = self.gaps or right.gaps
         variant = Variant(self.ready.dtype.name, right.ready.dtype.name, weighted, gaps and measure.prepare is None)

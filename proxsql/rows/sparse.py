@@ -22,6 +22,8 @@ class SetRows(Rows):
 class MapRows(Rows):
     """An absent key is 0 or, where missing values are skipped, missing: such rows count as having `gaps`."""
 
+    has_slow_path = True
+
     def kernels(self, right: Rows, measure: Measure, weighted: bool) -> dict[str, Any]:
         pair = 0 if measure.prepare else pair_kernel(measure, Variant(skipping=self.gaps or right.gaps))
         return {"distance": of_two_rows(_between_maps), "pair": pair}

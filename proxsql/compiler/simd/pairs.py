@@ -116,8 +116,9 @@ class _Sums:
 def pair_kernel(measure: Measure, variant: Variant) -> int:
     """`(a, b, n, w, c, p, floor, similarity) -> double`. A loop measure takes float64 rows only."""
     if isinstance(measure.maths, Loop):
-        return _loop_kernel(measure, measure.maths)
+        return _loop_kernel(measure)
     maths = measure.maths
+    assert isinstance(maths, Fold)
 
     def trace(
         flow: Flow,
@@ -242,16 +243,28 @@ def batch_kernel(measure: Measure, variant: Variant) -> int:
     return traced(("batch", measure, variant), trace, stored=measure.built_in)
 
 
-def _loop_kernel(measure: Measure, maths: Loop) -> int:
+def loop_function(measure: Measure) -> Callable[..., float]:
+    """A loop measure for compiled code: `(a, b, coefficients, similarity)`."""
+    assert isinstance(measure.maths, Loop)
+    function, high, gives_similarity = allocating(measure.maths.function), measure.high, measure.maths.gives_similarity
+
+    @allocating
+    def oriented(a: np.ndarray, b: np.ndarray, coefficients: np.ndarray, similarity: int) -> float:
+        value = function(a, b, coefficients)
+        value = high if value > high else value
+        return value if bool(similarity) == gives_similarity else 1 - value
+
+    return oriented
+
+
+def _loop_kernel(measure: Measure) -> int:
     def define() -> Callable[..., float]:
-        function, high = allocating(maths.function), measure.high
+        function = loop_function(measure)
         square = measure.coefficients is not None and measure.coefficients.square
 
         def kernel(a: int, b: int, n: int, w: int, c: int, p: float, floor: float, similarity: int) -> float:
             coefficients = view(c, np.float64, n * n if square else 0)
-            dist = function(view(a, np.float64, n), view(b, np.float64, n), coefficients)
-            dist = high if dist > high else dist
-            return 1 - dist if similarity else dist
+            return function(view(a, np.float64, n), view(b, np.float64, n), coefficients, similarity)
 
         return kernel
 

@@ -4,7 +4,7 @@ import numbers
 import reprlib
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 import polars as pl
@@ -14,13 +14,19 @@ from proxsql.errors import ProxsqlError
 IntoVector: TypeAlias = str | pl.Expr | Sequence[Any] | np.ndarray | pl.Series
 
 
+def is_written_out(argument: object) -> TypeGuard[Sequence[str | pl.Expr]]:
+    """Whether this is a list of columns."""
+    is_list = isinstance(argument, list | tuple)
+    return is_list and bool(argument) and all(isinstance(item, str | pl.Expr) for item in argument)  # type: ignore[attr-defined]
+
+
 def vector(argument: IntoVector) -> pl.Expr:
     """One expression for a vector column, several plain columns (a struct), or a literal vector (one List row)."""
     if isinstance(argument, str):
         argument = pl.col(argument)
     if isinstance(argument, pl.Expr):
         return _side_by_side([argument]) if argument.meta.has_multiple_outputs() else argument
-    if isinstance(argument, list | tuple) and argument and all(isinstance(item, str | pl.Expr) for item in argument):
+    if is_written_out(argument):
         return _side_by_side([pl.col(item) if isinstance(item, str) else item for item in argument])
     return pl.lit(_literal(argument).implode()).first()
 

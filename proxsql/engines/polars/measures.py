@@ -1,44 +1,70 @@
 """The measures as Polars expressions."""
 
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
 
-from proxsql.columns.faults import Fault, fault_error, refuse_weights, skips
-from proxsql.columns.words import number
-from proxsql.encodings.gower.encoding import require_fitted
-from proxsql.encodings.options import read_model
+from proxsql.columns.arrow import whole
+from proxsql.columns.faults import refuse_weights
+from proxsql.columns.names import field_names, rearranged
+from proxsql.encodings.base import Encoding
+from proxsql.encodings.options import read_options
+from proxsql.encodings.registry import encoding_of
 from proxsql.engines.frames.polars_values import to_arrow
-from proxsql.engines.polars.arguments import IntoVector, vector
+from proxsql.engines.polars.arguments import is_written_out, vector
 from proxsql.errors import blame
 from proxsql.maths.model import DEFAULT_P, Function
 from proxsql.rowwise.scalar import evaluate
 
+_ANNOTATIONS = {"other": "IntoVector", "number": "float | str | pl.Expr", "text": "str"}
+_DEFAULTS = {"p": DEFAULT_P, "missing": "null"}
 
-def _expression(
-    function: Function, vectors: dict[str, Any], missing: Any = None, p: Any = None, model: Any = None
-) -> pl.Expr:
-    constants = {}
+
+def _constant(function: Function, role: str, given: Any) -> pa.Array:
+    """An option that is the same for every row, checked now and not when the query runs."""
+    options = read_options({"measure": function.measure, "spec" if role == "model" else role: given})
+    if role == "model":
+        assert options.model is not None
+        encoding_of(function.measure).for_scalars(options, [])
+        return pa.array([options.model.to_json()])
+    if role == "w":
+        return pa.array([options.weights], pa.map_(pa.string(), pa.float64()))
+    return pa.array([("skip" if options.skip else "null") if role == "missing" else float(given)])
+
+
+def _in_written_order(kind: type[Encoding], arguments: dict[str, Any], written: set[str]) -> None:
+    """Lists of columns that the caller wrote out pair by position, where structs would pair by name."""
+    names = {role: field_names(arguments[role].type) for role in written}
+    renamed: dict[str, Sequence[str]] = {role: [""] * len(names[role]) for role in written - {"a", "b"}}
+    if {"a", "b"} <= written:
+        renamed["b"] = kind.names_as_written(names["a"], names["b"])
+    for role, new in renamed.items():
+        if tuple(new) != names[role]:
+            arguments[role] = rearranged(whole(arguments[role]), range(len(new)), new)
+
+
+def _expression(function: Function, sorts: Mapping[str, str], given: Mapping[str, Any]) -> pl.Expr:
+    columns, constants, kind = {}, {}, encoding_of(function.measure)
     with blame(function.name):
-        if vectors.get("w") is not None and not function.measure.weighted:
+        if given.get("w") is not None and not function.measure.weighted:
             raise refuse_weights(function.measure)
-        columns = {role: vector(given) for role, given in vectors.items() if given is not None or role != "w"}
-        if skips(missing):
-            constants["missing"] = pa.array(["skip"])
-        if isinstance(p, str | pl.Expr):
-            columns["p"] = pl.col(p) if isinstance(p, str) else p
-        elif p is not None:
-            if not number(p) > 0:
-                raise fault_error(Fault.EXPONENT, function.measure, number(p))
-            constants["p"] = pa.array([float(p)])
-        if function.measure.family == "mixed":
-            constants["model"] = pa.array([require_fitted(read_model(model)).to_json()])
+        for role, value in given.items():
+            if sorts[role] == "other" and not (role == "w" and isinstance(value, Mapping)):
+                columns[role] = vector(value)
+            elif sorts[role] == "number" and isinstance(value, str | pl.Expr):
+                columns[role] = pl.col(value) if isinstance(value, str) else value
+            else:
+                constants[role] = _constant(function, role, value)
+    written = {role for role in columns if is_written_out(given[role])}
 
     def compute(batch: Sequence[pl.Series]) -> pl.Series:
         arguments = dict(zip(columns, map(to_arrow, batch), strict=True)) | constants
+        with blame(function.name):
+            _in_written_order(kind, arguments, written)
         return pl.Series(batch[0].name, evaluate(function, arguments, pl.thread_pool_size()))
 
     return pl.map_batches(list(columns.values()), compute, pl.Float64, is_elementwise=True)
@@ -47,28 +73,34 @@ def _expression(
 @cache
 def helper_for(function: Function) -> Callable[..., pl.Expr]:
     """The function with the parameters that its measure takes."""
-    measure = function.measure
+    measure, plain = function.measure, inspect.Parameter
+    required, allowed = encoding_of(measure).scalar_arguments(measure)
+    sorts = {"a": "other", "b": "other", **required, **allowed}
 
-    def plain(a: IntoVector, b: IntoVector, w: IntoVector | None = None, missing: str = "null") -> pl.Expr:
-        return _expression(function, {"a": a, "b": b, "w": w}, missing)
+    def parameter(role: str) -> inspect.Parameter:
+        annotation = "Any" if role in ("model", "w") else _ANNOTATIONS[sorts[role]]
+        default = _DEFAULTS.get(role) if role in allowed else plain.empty
+        return plain(
+            role,
+            plain.POSITIONAL_OR_KEYWORD,
+            default=default,
+            annotation=annotation + " | None" * (default is None and annotation != "Any"),
+        )
 
-    def with_p(
-        a: IntoVector,
-        b: IntoVector,
-        p: float | str | pl.Expr = DEFAULT_P,
-        w: IntoVector | None = None,
-        missing: str = "null",
-    ) -> pl.Expr:
-        return _expression(function, {"a": a, "b": b, "w": w}, missing, p)
+    signature = inspect.Signature(list(map(parameter, sorts)), return_annotation="pl.Expr")
 
-    def with_spread(a: IntoVector, b: IntoVector, spread: IntoVector, w: None = None, missing: str = "null") -> pl.Expr:
-        return _expression(function, {"a": a, "b": b, "spread": spread, "w": w}, missing)
+    def helper(*positional: Any, **named: Any) -> pl.Expr:
+        given = signature.bind(*positional, **named).arguments
+        return _expression(
+            function, sorts, {role: value for role, value in given.items() if value is not None or role not in allowed}
+        )
 
-    def with_model(a: IntoVector, b: IntoVector, model: Any) -> pl.Expr:
-        return _expression(function, {"a": a, "b": b}, model=model)
-
-    special = {measure.takes_p: with_p, bool(measure.coefficients): with_spread, measure.family == "mixed": with_model}
-    helper: Any = special.get(True, plain)
+    helper.__signature__ = signature  # type: ignore[attr-defined]
     helper.__name__ = helper.__qualname__ = function.name
-    helper.__doc__ = f"The {measure.name} {'similarity' if function.similarity else 'distance'}: {measure.formula}."
+    helper.__doc__ = f"""The {measure.name} {"similarity" if function.similarity else "distance"}: {measure.formula}.
+
+    It compares {encoding_of(measure).wanted}, row by row. For example:
+
+        frame.select(px.{function.name}({", ".join(['"a"', '"b"', *required])}))
+    """
     return helper

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from proxsql.engines.polars.arguments import IntoVector, vector
+from proxsql.columns.names import paired
+from proxsql.engines.polars.arguments import IntoVector, is_written_out, vector
 from proxsql.errors import ProxsqlError, blame
 
 
@@ -61,13 +62,26 @@ class Positions:
 def map_positions(
     function: str, arguments: Sequence[IntoVector], compute: Callable[[Positions], pl.Series], dtype: pl.DataType
 ) -> pl.Expr:
+    written = list(map(is_written_out, arguments))
+
     @blame(function)
     def batch(columns: Sequence[pl.Series]) -> pl.Series:
-        positions = Positions(columns)
+        positions = Positions(_by_name(list(columns), written))
         return positions.spread(compute(positions))
 
     with blame(function):
         return pl.map_batches([vector(argument) for argument in arguments], batch, dtype, is_elementwise=True)
+
+
+def _by_name(columns: list[pl.Series], written: Sequence[bool]) -> list[pl.Series]:
+    """Structs with their fields in the first one's order, unless the caller wrote out that order."""
+    for place in range(1, len(columns)):
+        is_positional = written[place] and (written[0] or place > 1)
+        if not is_positional and all(isinstance(columns[each].dtype, pl.Struct) for each in (0, place)):
+            column, names = columns[place], columns[place].struct.fields
+            ordered = pl.struct(column.struct[at] for at in paired(names, columns[0].struct.fields))
+            columns[place] = pl.select(pl.when(column.is_not_null()).then(ordered)).to_series()
+    return columns
 
 
 def _as_vectors(column: pl.Series, height: int) -> pl.Series:
