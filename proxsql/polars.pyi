@@ -1,4 +1,4 @@
-# Written by tests/polars_stub.py.
+# Written by `python tests/test_docs.py`.
 
 from collections.abc import Callable
 from typing import Any
@@ -34,6 +34,9 @@ correlation_dist = angular_dist
 correlation_sim = angular_dist
 cosine_dist = angular_dist
 cosine_sim = angular_dist
+
+def damerau_dist(a: IntoVector, b: IntoVector) -> pl.Expr: ...
+
 dice_dist = angular_dist
 dice_sim = angular_dist
 
@@ -46,9 +49,13 @@ def dtw_dist(
     a: IntoVector, b: IntoVector, band: float | str | pl.Expr | None = None, missing: str = "null"
 ) -> pl.Expr: ...
 
+edit_dist = damerau_dist
+edit_sim = damerau_dist
 euclidean_dist = angular_dist
 faith_dist = angular_dist
 faith_sim = angular_dist
+fuzzy_dist = damerau_dist
+fuzzy_sim = damerau_dist
 
 def gower_dist(a: IntoVector, b: IntoVector, model: Any) -> pl.Expr: ...
 
@@ -58,11 +65,18 @@ hamann_sim = angular_dist
 hamming_dist = angular_dist
 haversine_dist = angular_dist
 hellinger_dist = angular_dist
+indel_dist = damerau_dist
+indel_sim = damerau_dist
 jaccard_dist = angular_dist
 jaccard_sim = angular_dist
+jaro_dist = damerau_dist
+jaro_sim = damerau_dist
+jaro_winkler_dist = damerau_dist
+jaro_winkler_sim = damerau_dist
 jensenshannon_dist = angular_dist
 kulczynski_dist = angular_dist
 kulczynski_sim = angular_dist
+levenshtein_dist = damerau_dist
 
 def mahalanobis_dist(
     a: IntoVector, b: IntoVector, spread: IntoVector, w: Any = None, missing: str = "null"
@@ -87,6 +101,7 @@ def ordinal_rank(x: Any, levels: Any) -> pl.Expr: ...
 
 ordinal_sim = ordinal_dist
 ordinal_z = ordinal_rank
+osa_dist = damerau_dist
 phi_dist = angular_dist
 phi_sim = angular_dist
 rogerstanimoto_dist = angular_dist
@@ -119,6 +134,8 @@ def term_counts(text: Any) -> pl.Expr: ...
 def tf_idf(counts: Any) -> pl.Expr: ...
 
 total_variation_dist = angular_dist
+trigram_dist = damerau_dist
+trigram_sim = damerau_dist
 yule_dist = angular_dist
 yule_sim = angular_dist
 
@@ -144,15 +161,20 @@ class Namespace:
     correlation_sim = angular_dist
     cosine_dist = angular_dist
     cosine_sim = angular_dist
+    def damerau_dist(self, b: IntoVector) -> pl.Expr: ...
     dice_dist = angular_dist
     dice_sim = angular_dist
     def discretize(self, edges: Any) -> pl.Expr: ...
     dot_dist = angular_dist
     dot_sim = angular_dist
     def dtw_dist(self, b: IntoVector, band: float | str | pl.Expr | None = None, missing: str = "null") -> pl.Expr: ...
+    edit_dist = damerau_dist
+    edit_sim = damerau_dist
     euclidean_dist = angular_dist
     faith_dist = angular_dist
     faith_sim = angular_dist
+    fuzzy_dist = damerau_dist
+    fuzzy_sim = damerau_dist
     def gower_dist(self, b: IntoVector, model: Any) -> pl.Expr: ...
     gower_sim = gower_dist
     hamann_dist = angular_dist
@@ -160,11 +182,18 @@ class Namespace:
     hamming_dist = angular_dist
     haversine_dist = angular_dist
     hellinger_dist = angular_dist
+    indel_dist = damerau_dist
+    indel_sim = damerau_dist
     jaccard_dist = angular_dist
     jaccard_sim = angular_dist
+    jaro_dist = damerau_dist
+    jaro_sim = damerau_dist
+    jaro_winkler_dist = damerau_dist
+    jaro_winkler_sim = damerau_dist
     jensenshannon_dist = angular_dist
     kulczynski_dist = angular_dist
     kulczynski_sim = angular_dist
+    levenshtein_dist = damerau_dist
     def mahalanobis_dist(self, b: IntoVector, spread: IntoVector, w: Any = None, missing: str = "null") -> pl.Expr: ...
     manhattan_dist = angular_dist
     matching_dist = angular_dist
@@ -181,6 +210,7 @@ class Namespace:
     def ordinal_rank(self, levels: Any) -> pl.Expr: ...
     ordinal_sim = ordinal_dist
     ordinal_z = ordinal_rank
+    osa_dist = damerau_dist
     phi_dist = angular_dist
     phi_sim = angular_dist
     rogerstanimoto_dist = angular_dist
@@ -211,6 +241,8 @@ class Namespace:
     term_counts = as_binary
     tf_idf = as_binary
     total_variation_dist = angular_dist
+    trigram_dist = damerau_dist
+    trigram_sim = damerau_dist
     yule_dist = angular_dist
     yule_sim = angular_dist
     def zscore(self, partition_by: Any = None) -> pl.Expr: ...

@@ -1,4 +1,4 @@
-"""Writes proxsql/polars.pyi, by which editors complete the functions that the registry makes at run time."""
+"""The text of proxsql/polars.pyi, by which editors complete the functions that the registry makes at run time."""
 
 import inspect
 import subprocess
@@ -9,7 +9,7 @@ import proxsql.polars as px
 from proxsql.maths import registry
 
 STUB = Path(px.__file__).with_suffix(".pyi")
-HEAD = """# Written by tests/polars_stub.py.
+HEAD = """# Written by `python tests/test_docs.py`.
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -58,7 +58,3 @@ def text():
         command = [sys.executable, "-m", "ruff", *step, "--stdin-filename", STUB]
         stub = subprocess.run(command, input=stub, capture_output=True, encoding="utf-8", check=True).stdout
     return stub
-
-
-if __name__ == "__main__":
-    STUB.write_text(text(), encoding="utf-8")

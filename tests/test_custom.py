@@ -1,5 +1,7 @@
 """Users' own measures."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import reference
@@ -32,6 +34,21 @@ def own_measures():
     @proxsql.measure
     def third_value(a, b):
         return a[2] - b[2]
+
+    @proxsql.measure(similarity=True)
+    def affinity(a, b):
+        return np.exp(-((a - b) ** 2).sum())
+
+    @proxsql.measure(input="series", symmetric=True)
+    def final_step(a, b):
+        return abs(a[-1] - b[-1])
+
+    @proxsql.measure(input="text", similarity=True)
+    def same_start(a, b):
+        same = 0
+        while same < min(len(a), len(b)) and a[same] == b[same]:
+            same += 1
+        return same / max(len(a), len(b), 1)
 
     yield
     registry._BY_NAME.clear()
@@ -121,3 +138,33 @@ def _changes_its_row(a, b):
 def test_bad_measures_are_refused(function, options, message):
     with pytest.raises(proxsql.ProxsqlError, match=f"measure: .*{message}"):
         proxsql.measure(function, **options)
+
+
+def test_a_tiny_similarity_keeps_its_digits(engine):
+    assert one(engine, "affinity_sim", [0.0], [7.0]) == approx(np.exp(-49), abs=0)
+    assert one(engine, "affinity_sim", [0.0, None], [7.0, 1.0], missing="skip") == approx(np.exp(-49), abs=0)
+    assert one(engine, "affinity_dist", [0.0], [1.0]) == approx(1 - np.exp(-1))
+
+
+def test_an_exception_fails_only_the_call_that_caused_it():
+    def call(width):
+        try:
+            return len(proxsql.knn_join(np.random.default_rng(0).random((300, width)), k=1, measure="third_value"))
+        except proxsql.ProxsqlError as error:
+            return "raised an exception" in str(error)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(call, [2, 3] * 20)) == [True, 300] * 20
+
+
+def test_rows_of_unequal_length(engine):
+    assert one(engine, "final_step_dist", [1.0, 2.0, 9.0], [4.0]) == 5
+    assert one(engine, "same_start_sim", "Åsa", "Åse") == 2 / 3
+    assert one(engine, "same_start_dist", "Åsa", None) is None
+
+
+def test_joins_on_rows_of_unequal_length(frames):
+    found = run(frames, "knn_join", table([[1.0, 9.0], [2.0], [5.0, 5.0, 8.0]]), k=1, measure="final_step")
+    assert [row[:3] for row in found] == [(0, 2, 1), (1, 2, 6), (2, 0, 1)]
+    found = run(frames, "radius_join", table(["ann", "bob", "anna"]), radius=0.5, measure="same_start")
+    assert found == [(0, 2, 0.25)]

@@ -4,6 +4,7 @@ import re
 import runpy
 from pathlib import Path
 
+import polars_stub
 import pytest
 
 import proxsql
@@ -53,6 +54,10 @@ def test_the_measures_table_is_current():
     assert text == with_current_table(text), "run python tests/test_docs.py"
 
 
+def test_the_polars_stub_is_current():
+    assert polars_stub.STUB.read_text(encoding="utf-8") == polars_stub.text(), "run python tests/test_docs.py"
+
+
 def test_the_quickstart(capsys):
     found = runpy.run_path(str(ROOT / "examples/quickstart.py"))["in_duckdb"]
     assert "native path" in capsys.readouterr().out
@@ -62,3 +67,5 @@ def test_the_quickstart(capsys):
 if __name__ == "__main__":
     page = ROOT / "docs/measures.md"
     page.write_text(with_current_table(page.read_text(encoding="utf-8")), encoding="utf-8")
+
+    polars_stub.STUB.write_text(polars_stub.text(), encoding="utf-8")

@@ -156,7 +156,8 @@ class _Compiler:
         return guarded
 
     def on_rows(self, function: Maths, input: str) -> Maths:
-        guarded = self._guarded(function, _ROW, _ROW)
+        row = types.unicode_type if input == "text" else _ROW
+        guarded = self._guarded(function, row, row)
         return lambda a, b, unused: guarded((a, b))
 
     def on_numbers(self, function: Maths, arity: int) -> Maths:

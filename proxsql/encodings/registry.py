@@ -11,11 +11,13 @@ from proxsql.encodings.places import Places
 from proxsql.encodings.positions import Positions
 from proxsql.encodings.series import Series
 from proxsql.encodings.sparse import Maps, Sets
+from proxsql.encodings.text import Text, Trigrams
 from proxsql.encodings.vectors import Distributions, Vectors
 from proxsql.maths.model import Measure
 
 ENCODINGS: dict[str, type[Encoding]] = {
-    each.name: each for each in (Vectors, Distributions, Places, Positions, Bits, Sets, Maps, Mixed, Series)
+    each.name: each
+    for each in (Vectors, Distributions, Places, Positions, Bits, Sets, Maps, Mixed, Series, Text, Trigrams)
 }
 
 

@@ -121,7 +121,7 @@ class Measure:
     name: str
     family: str  # its kind of input, which names an encoding
     formula: str
-    maths: Fold | Loop
+    maths: Fold | Loop | Any  # a kind of input may have its own way to write maths
     aliases: tuple[str, ...] = ()
     low: float = 0.0
     high: float = math.inf

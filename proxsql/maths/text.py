@@ -28,13 +28,6 @@ class Scan:
     sorts_words: bool = False  # it reads the sorted words of clean_text, and text with no word is missing
 
 
-@dataclass(frozen=True)
-class OnStrings:
-    """A user's measure: a Numba-compilable distance between two `str`."""
-
-    function: Maths
-
-
 def _no_swaps(column: Any, last: Any) -> Any:
     return 0
 

@@ -7,11 +7,11 @@ import numpy as np
 from numba import types
 
 from proxsql.compiler.addresses import call_float, view
-from proxsql.compiler.jit import allocating, entry_point
+from proxsql.compiler.jit import entry_point
+from proxsql.compiler.simd.pairs import loop_function
 from proxsql.compiler.simd.text_pairs import text_pair_kernel
 from proxsql.compiler.strings import as_str
-from proxsql.maths.model import Measure
-from proxsql.maths.text import OnStrings
+from proxsql.maths.model import Loop, Measure
 from proxsql.rows.base import SCORER, Rows, of_two_rows
 
 
@@ -19,8 +19,7 @@ class TextRows(Rows):
     offsets: np.ndarray
 
     def kernels(self, right: Rows, measure: Measure, weighted: bool) -> dict[str, Any]:
-        maths: Any = measure.maths
-        pair = _users_kernel(measure, maths) if isinstance(maths, OnStrings) else text_pair_kernel(measure)
+        pair = _users_kernel(measure) if isinstance(measure.maths, Loop) else text_pair_kernel(measure)
         return {"distance": of_two_rows(_between_texts), "pair": pair}
 
 
@@ -31,13 +30,12 @@ def _between_texts(address: int, i: int, j: int) -> float:
     return call_float(s.pair, first, a[1] - a[0], second, b[1] - b[0], s.traits.similarity)
 
 
-def _users_kernel(measure: Measure, maths: OnStrings) -> int:
+def _users_kernel(measure: Measure) -> int:
     def define() -> Callable[..., float]:
-        function = allocating(maths.function)
+        function = loop_function(measure)
 
         def kernel(a: int, a_length: int, b: int, b_length: int, similarity: int) -> float:
-            dist = function(as_str(view(a, np.uint32, a_length)), as_str(view(b, np.uint32, b_length)))
-            return 1 - dist if similarity else dist
+            return function(as_str(view(a, np.uint32, a_length)), as_str(view(b, np.uint32, b_length)), 0, similarity)
 
         return kernel
 

@@ -10,15 +10,17 @@ import pyarrow as pa
 from proxsql.columns.arrow import Column, is_text, vectors, whole
 from proxsql.columns.faults import refuse_weights
 from proxsql.encodings.registry import encoding_of
+from proxsql.encodings.text import Text
 from proxsql.encodings.vectors import Vectors
 from proxsql.errors import ProxsqlError, blame
 from proxsql.maths.model import Function
 from proxsql.rowwise.encoded import compare_encoded
+from proxsql.rowwise.text import compare_text
 from proxsql.rowwise.vectors import compare_dense
 from proxsql.runtime.workers import Workers
 
 # Kinds of input that have a loop of their own, which reads rows where they lie. The others are encoded first.
-_IN_PLACE = {Vectors: compare_dense}
+_IN_PLACE = {Vectors: compare_dense, Text: compare_text}
 _VECTOR_SIZE = 2048  # DuckDB's chunks are never worth cutting
 _PIECE_BYTES = 1 << 22
 

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from proxsql.errors import raise_deferred
+
 T = TypeVar("T")
 _QUIET_SECONDS = 2.0  # shorter work shows no bar unless one is asked for
 _VALUES_IN_A_CHUNK = 1 << 19
@@ -72,6 +74,7 @@ class Workers:
         self.checkpoint()
         if len(tasks) == 1:
             results = [tasks[0]()]
+            raise_deferred()
             self.checkpoint()
             report(1)
             return results
@@ -86,6 +89,7 @@ class Workers:
                 for index, task in pending:
                     self.checkpoint()
                     done[index] = task()
+                    raise_deferred()
             except BaseException as failure:
                 failures.append(failure)
                 self.stop[0] = 1
