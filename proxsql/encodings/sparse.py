@@ -1,7 +1,7 @@
 """Sets, and sparse maps of key to number. They become sorted keys, and never dense rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -62,6 +62,7 @@ class Sets(Encoding):
         )
 
 
+@dataclass(frozen=True, eq=False)
 class Maps(Encoding):
     """Keys are numbered in their sort order, so a pair's sums do not depend on other rows."""
 
