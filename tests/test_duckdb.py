@@ -11,7 +11,7 @@ from engines import table
 from pytest import approx
 
 import proxsql
-from proxsql.engines.duckdb import macros, sessions, write_macros
+from proxsql.engines.duckdb.macros import sessions
 from proxsql.maths import registry
 
 
@@ -276,11 +276,6 @@ def test_interrupt_stops_a_join_and_its_threads(con):
             break
     assert idle
     assert value(con, "WITH few AS (FROM t LIMIT 9) " + query.format("few")) == 45
-
-
-def test_generated_macro_files_are_current():
-    for name, text in write_macros.scripts().items():
-        assert (macros.folder() / name).read_text(encoding="utf-8") == text
 
 
 def test_bit_columns_in_table_functions(con):

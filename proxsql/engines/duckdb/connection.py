@@ -9,8 +9,11 @@ from typing import Any, Literal
 import duckdb
 import pyarrow as pa
 
-from proxsql.engines.duckdb import jobs, macros, native, sessions, transaction
-from proxsql.engines.duckdb.udfs import add_function, add_measure
+from proxsql.engines.duckdb import native, transaction
+from proxsql.engines.duckdb.macros.functions import FUNCTIONS
+from proxsql.engines.duckdb.macros.script import add_macros
+from proxsql.engines.duckdb.macros.sessions import session_macro
+from proxsql.engines.duckdb.udfs import Udf, add_function, add_measure
 from proxsql.errors import ProxsqlError, blame
 from proxsql.maths import registry
 from proxsql.maths.model import Measure
@@ -62,7 +65,8 @@ def register(con: Connection) -> Connection:
         elif con in _forwarding:
             transaction.stop_forwarding(con)
             _forwarding.discard(con)
-        con.execute(sessions.session_macro(con) + macros.script())
+        con.execute(session_macro(con))
+        add_macros(con)
         _registered.add(con)
     return con
 
@@ -111,13 +115,13 @@ def _add_functions(con: Connection) -> None:
         for measure in registry.declared():
             if measure.built_in:
                 add_measure(con, measure)
-    for name, (function, result) in jobs.FUNCTIONS.items():
-        add_function(con, name, function, result, volatile=True)
-    add_function(con, "__proxsql_backend", _constant("native" if loaded else "arrow"), "VARCHAR")
+    for name, function in FUNCTIONS.items():
+        add_function(con, name, function)
+    add_function(con, "__proxsql_backend", Udf(_constant("native" if loaded else "arrow"), "VARCHAR"))
 
 
 def _add_users_measure(con: Connection, measure: Measure) -> None:
     marker = f"__proxsql_has_{measure.name}_{measure.family}_{measure.has_similarity}"
     if _answer(con, f"SELECT {marker}(0)") is None:
         add_measure(con, measure)
-        add_function(con, marker, _constant(""), "VARCHAR")
+        add_function(con, marker, Udf(_constant(""), "VARCHAR"))

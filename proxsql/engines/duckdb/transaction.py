@@ -8,8 +8,8 @@ import itertools
 
 import duckdb
 
-from proxsql.engines.duckdb import jobs
-from proxsql.engines.duckdb.udfs import compare, create
+from proxsql.engines.duckdb.macros.functions import FUNCTIONS
+from proxsql.engines.duckdb.udfs import Udf, compare, create
 from proxsql.maths import registry
 
 _numbers = itertools.count()
@@ -32,17 +32,17 @@ def _parameters(count: int) -> str:
 
 def forward(con: duckdb.DuckDBPyConnection) -> None:
     suffix = f"_{next(_numbers)}"
-    create(con, f"__proxsql_compare{suffix}", _compare, "DOUBLE", volatile=False)
+    create(con, f"__proxsql_compare{suffix}", Udf(_compare, "DOUBLE"))
     for function in registry.functions():
         call = f"__proxsql_compare{suffix}('{function.name}', typeof(x0) = 'BIT', typeof(x1) = 'BIT'"
         overloads = [f"({_parameters(count)}) AS {call}, {_parameters(count)})" for count in range(2, 6)]
         con.execute(f"CREATE OR REPLACE TEMP MACRO {function.name}{', '.join(overloads)}")
-    for name, (driver, result) in jobs.FUNCTIONS.items():
-        create(con, name + suffix, driver, result, volatile=True)
-        parameters = _parameters(driver.__code__.co_argcount)
+    for name, driver in FUNCTIONS.items():
+        create(con, name + suffix, driver)
+        parameters = _parameters(driver.call.__code__.co_argcount)
         con.execute(f"CREATE OR REPLACE TEMP MACRO {name}({parameters}) AS {name}{suffix}({parameters})")
 
 
 def stop_forwarding(con: duckdb.DuckDBPyConnection) -> None:
-    for name in (*jobs.FUNCTIONS, *(function.name for function in registry.functions())):
+    for name in (*FUNCTIONS, *(function.name for function in registry.functions())):
         con.execute(f"DROP MACRO IF EXISTS temp.{name}")

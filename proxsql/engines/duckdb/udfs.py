@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 import duckdb.sqltypes
@@ -18,18 +18,24 @@ from proxsql.rowwise.scalar import evaluate_positional
 ArrowFunction = Callable[..., pa.Array]
 
 
-def create(con: duckdb.DuckDBPyConnection, name: str, function: ArrowFunction, result: str, volatile: bool) -> None:
-    """The caller must keep `function` alive: DuckDB lets go of it with `con`, while the database still calls it."""
-    options: dict[str, Any] = {"type": "arrow", "null_handling": "special", "side_effects": volatile}
-    con.create_function(name, function, None, result, **options)  # type: ignore[call-overload]
+class Udf(NamedTuple):
+    """Keep `call` alive: DuckDB lets go of it with the connection that added it, while the database still calls it."""
+
+    call: Callable[..., Any]
+    result: str
+    volatile: bool = False
+    takes_arrow: bool = True  # or else plain values, row by row
 
 
-def add_function(
-    con: duckdb.DuckDBPyConnection, name: str, function: ArrowFunction, result: str, *, volatile: bool = False
-) -> None:
+def create(con: duckdb.DuckDBPyConnection, name: str, function: Udf) -> None:
+    options: dict[str, Any] = {"type": "arrow" if function.takes_arrow else "native", "null_handling": "special"}
+    con.create_function(name, function.call, None, function.result, side_effects=function.volatile, **options)  # type: ignore[call-overload]
+
+
+def add_function(con: duckdb.DuckDBPyConnection, name: str, function: Udf) -> None:
     """Add a function, or an overload of one, to the database. A cursor keeps it out of the user's transaction."""
     with con.cursor() as cursor:
-        create(cursor, name, function, result, volatile)
+        create(cursor, name, function)
 
 
 def compare(name: str, bits: Sequence[bool], columns: Sequence[pa.ChunkedArray]) -> pa.Array:
@@ -60,4 +66,4 @@ def add_measure(con: duckdb.DuckDBPyConnection, measure: Measure) -> None:
     for function in registry.functions_of(measure):
         for bits in [(a, b) for a in sides for b in sides]:
             for options in (False, True):
-                add_function(con, function.name, _overload(function.name, bits, options=options), "DOUBLE")
+                add_function(con, function.name, Udf(_overload(function.name, bits, options=options), "DOUBLE"))

@@ -11,26 +11,24 @@ from typing import Any
 
 from proxsql.runtime.workers import Stopped, Workers
 
-_STEP_SECONDS = 0.2  # how long one request waits, and so how soon an interrupt is noticed
+STEP_SECONDS = 0.2  # how long one request waits, and so how soon an interrupt is noticed
 _PATIENCE_SECONDS = 0.6
 
 
 class Job(Workers):
     """When nobody asks, it pauses and does not end, since the query may only be waiting for its own reader."""
 
-    def __init__(self, threads: int, label: str) -> None:
+    def __init__(self, threads: int, label: str, compute: Callable[[Workers], Iterator[Any]]) -> None:
         super().__init__(threads, None, label)
+        self._unstarted = [compute]
         self._results: queue.Queue[tuple[Any, bool] | BaseException] = queue.Queue()
         self._asked = threading.Condition()
-        self._wanted_until = time.monotonic() + _PATIENCE_SECONDS
+        self._wanted_until = 0.0
 
-    def start(self, compute: Callable[[], Iterator[Any]]) -> None:
-        threading.Thread(target=self._produce, args=(compute,), daemon=True).start()
-
-    def _produce(self, compute: Callable[[], Iterator[Any]]) -> None:
+    def _produce(self, compute: Callable[[Workers], Iterator[Any]]) -> None:
         try:
             held = None  # one result behind, so that the last one can say that it is
-            for result in compute():
+            for result in compute(self):
                 if held is not None:
                     self._results.put((held, False))
                     self._wait_for(lambda: self._results.qsize() < 8)
@@ -49,13 +47,17 @@ class Job(Workers):
     def checkpoint(self) -> None:
         self._wait_for(lambda: time.monotonic() < self._wanted_until)
 
-    def next(self) -> tuple[Any, bool]:
-        """The next result, or None if it is not ready yet, and whether the job is done."""
+    def next(self, deadline: float) -> tuple[Any, bool]:
+        """The next result, or None if it is not ready by the deadline, and whether the job is done."""
+        if (seconds := deadline - time.monotonic()) <= 0:
+            return None, False
         with self._asked:
-            self._wanted_until = time.monotonic() + _STEP_SECONDS + _PATIENCE_SECONDS
+            self._wanted_until = deadline + _PATIENCE_SECONDS
             self._asked.notify_all()
+        if self._unstarted:
+            threading.Thread(target=self._produce, args=(self._unstarted.pop(),), daemon=True).start()
         try:
-            item = self._results.get(timeout=_STEP_SECONDS)
+            item = self._results.get(timeout=seconds)
         except queue.Empty:
             return None, False
         if isinstance(item, BaseException):

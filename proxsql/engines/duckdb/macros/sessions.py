@@ -7,13 +7,11 @@ from collections import defaultdict
 from typing import Any
 
 import duckdb
-import pyarrow as pa
 
-from proxsql.engines.duckdb.background import Job
-from proxsql.engines.duckdb.interrupts import Watch
-from proxsql.errors import ProxsqlError
+from proxsql.engines.duckdb.macros.background import Job
+from proxsql.engines.duckdb.macros.held import Held
+from proxsql.engines.duckdb.macros.interrupts import Watch
 
-_MOST_JOBS = 32  # a prepared statement keeps its query id, so jobs that it abandons are dropped by age
 _numbers = itertools.count(1)
 
 
@@ -21,7 +19,7 @@ class Session:
     """A connection runs one query at a time, so a new query ends whatever the one before left behind."""
 
     def __init__(self) -> None:
-        self.chunks: dict[int, list[pa.ChunkedArray]] = {}
+        self.held = Held()
         self.jobs: dict[int, Job] = {}
         self._query: int | None = None
         self._ctrl_c: Watch | None = None
@@ -40,29 +38,20 @@ class Session:
                 job.cancel()
             if self._ctrl_c:
                 self._ctrl_c.close()
-            self._query, self._ctrl_c, self.chunks, self.jobs = None, None, {}, {}
-
-    def add_chunk(self, columns: list[pa.ChunkedArray]) -> int:
-        with self._lock:
-            self.chunks[number := next(_numbers)] = columns
-        return number
+            self._query, self._ctrl_c, self.held, self.jobs = None, None, Held(), {}
 
     def add_job(self, job: Job) -> int:
         with self._lock:
             self.jobs[number := next(_numbers)] = job
-            if len(self.jobs) > _MOST_JOBS:
-                self.jobs.pop(min(self.jobs)).cancel()
         return number
 
-    def next_result(self, number: int) -> tuple[Any, bool]:
+    def next_result(self, number: int, deadline: float) -> tuple[Any, bool]:
         """`Job.next`; the job is let go once it is done or has failed."""
-        job, watch, done = self.jobs.get(number), self._ctrl_c, True
-        if job is None:
-            raise ProxsqlError(f"one query can have {_MOST_JOBS} table functions under way at a time")
+        job, watch, done = self.jobs[number], self._ctrl_c, True
         try:
             if watch and watch.has_seen_one():
                 raise KeyboardInterrupt
-            result, done = job.next()
+            result, done = job.next(deadline)
         finally:
             if done:
                 self._finish(number, job)
@@ -71,7 +60,7 @@ class Session:
     def _finish(self, number: int, job: Job) -> None:
         with self._lock:
             self.jobs.pop(number, job).cancel()
-            if self._ctrl_c and not (self.jobs or self.chunks):
+            if self._ctrl_c and not (self.jobs or self.held.is_filling):
                 self._ctrl_c.close()
                 self._ctrl_c = None
 
