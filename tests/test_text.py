@@ -1,5 +1,6 @@
-"""One table of cases for term_counts and tf_idf, run over sql/text.sql alone and over Polars."""
+"""One table of cases for the text helpers, run over sql/text.sql alone and over Polars."""
 
+import unicodedata
 from math import acos, degrees, hypot, inf, log, nan
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 from proxsql.errors import ProxsqlError
-from proxsql.polars import term_counts, tf_idf
+from proxsql.polars import clean_text, ngram_counts, term_counts, tf_idf
 
 SPARSE = pl.Map(pl.String, pl.Float64)
 
@@ -22,22 +23,24 @@ def con():
 
 @pytest.fixture(params=["duckdb", "eager", "streaming"])
 def run(request, con):
-    """Apply term_counts or tf_idf to a column."""
+    """Apply a helper to a column."""
 
     def apply(helper, column):
         frame = pl.DataFrame({"x": column}).with_row_index("id")
         if request.param == "duckdb":
             con.register("docs", frame.to_arrow())
             result = con.sql(
-                "SELECT tf_idf FROM tf_idf('docs', id, x)" if helper is tf_idf else "SELECT term_counts(x) FROM docs"
+                "SELECT tf_idf FROM tf_idf('docs', id, x)"
+                if helper is tf_idf
+                else f"SELECT {helper.__name__}(x) FROM docs"
             )
-            assert result.types == ["MAP(VARCHAR, DOUBLE)"]
+            assert result.types == ["VARCHAR" if helper is clean_text else "MAP(VARCHAR, DOUBLE)"]
             return [value for (value,) in result.fetchall()]
         if request.param == "eager":
             result = frame.select(helper("x"))
         else:
             result = frame.lazy().select(helper("x")).collect(engine="streaming")
-        assert result.schema == {"x": SPARSE}
+        assert result.schema == {"x": pl.String if helper is clean_text else SPARSE}
         return result["x"].to_list()
 
     return apply
@@ -54,6 +57,15 @@ def unit(**weights):
 RARE = 1 + log(3 / 2)  # a term in one of two documents
 
 CASES = [
+    (clean_text, ["  O'Brien-SMITH,\tJr. ", "a_b+c", None, "", " ?! "], ["o brien smith jr", "a b c", None, "", ""]),
+    (clean_text, ["José Jose\u0301 Łódź Søren İZMİR Nguyễn Straße"], ["jose jose lodz soren izmir nguyen straße"]),
+    (clean_text, ["Андрей, И\u0306 हिन्दी। ΟΔΌΣ 東京、😀"], ["андрей й हिन्दी οδόσ 東京 😀"]),
+    (clean_text, ["\ufeffsoft\u00adware\u00a0“é”\0x"], ["software e x"]),
+    (clean_text, [42], ["42"]),
+    (clean_text, pl.Series([], dtype=pl.String), []),
+    (ngram_counts, ["Banana", " a \n b "], [{"ana": 2, "ban": 1, "nan": 1}, {"a b": 1}]),
+    (ngram_counts, [None, "", " ", "Li", "e\u0301😀é😀"], [None, {}, {}, {"li": 1}, {"é😀é": 1, "😀é😀": 1}]),
+    (ngram_counts, [None], [None]),
     (term_counts, ["The cat; the  CAT's\nhat!"], [{"cat": 2, "hat": 1, "s": 1, "the": 2}]),
     (term_counts, [None, "", " ?! ", "a", "a"], [None, {}, {}, {"a": 1}, {"a": 1}]),
     (term_counts, [None], [None]),
@@ -83,7 +95,7 @@ CASES = [
 def test_case(run, helper, column, expected):
     rows = run(helper, column)
     assert rows == expected
-    assert all(list(row) == sorted(row) for row in rows if row)
+    assert all(list(row) == sorted(row) for row in rows if isinstance(row, dict))
 
 
 @pytest.mark.parametrize(
@@ -144,3 +156,20 @@ def test_polars_tf_idf_takes_entry_lists_and_groups():
     frame = pl.DataFrame({"body": ["a b", "a b", "a"], "shelf": [1, 2, 1]})
     weights = frame.select(tf_idf(term_counts("body").map.entries()).over("shelf"))
     assert weights["body"].to_list() == [unit(a=1, b=RARE), unit(a=1, b=1), {"a": 1}]
+
+
+def test_ngrams_of_other_lengths(con):
+    frame, counts = pl.DataFrame({"x": ["banana"]}), {"an": 2, "ba": 1, "na": 2}
+    assert frame.select(ngram_counts("x", 2))["x"].to_list() == [counts]
+    assert con.sql("SELECT ngram_counts('banana', n := 2)").fetchall() == [(counts,)]
+    for n in (0, 1.5):
+        with pytest.raises(ProxsqlError, match="whole number of 1 or more"):
+            ngram_counts("x", n)
+        with pytest.raises(duckdb.InvalidInputException, match="whole number of 1 or more"):
+            con.sql(f"SELECT ngram_counts('banana', n := {n})").fetchall()
+
+
+def test_both_engines_clean_each_character_alike(con):
+    characters = [chr(code) for code in range(0x3100) if unicodedata.category(chr(code)) != "Cn"]
+    frame = pl.DataFrame({"x": [f"A{each}b {each}я{each}" for each in characters]})
+    assert con.sql("SELECT clean_text(x) FROM frame").fetchall() == frame.select(clean_text("x")).rows()

@@ -1,5 +1,6 @@
 """What each Unicode character is to the text measures: a table that is filled in as scripts are met."""
 
+import re
 import string
 import unicodedata
 
@@ -13,7 +14,13 @@ TABLE = np.zeros(1 << CHARACTER_BITS, np.int64)  # the system gives it memory on
 
 _STROKED = str.maketrans("øłđħŧıς", "oldhtiσ")  # and Greek's final sigma, which no capital tells from the other
 _PUNCTUATION = string.punctuation + "´"
-_VOWEL_CLASSES = {0, *range(10, 37), 84, 91, 103, 118, *range(129, 133), 240}  # combining classes of marks that spell
+# pg_trgm's words follow Unicode's Alphabetic property, which Python lacks. Among marks it nearly follows these
+# combining classes; the exceptions in living scripts are listed.
+_VOWEL_CLASSES = {0, *range(10, 37), 84, 91, 103, 118, *range(129, 133), 240}
+_EXCEPTIONS = re.compile(
+    "[\u034f\u05c4\u05c5\u0610-\u0617\u0653-\u0657\u0659-\u065f\u06e3\u06ed\u0730-\u073f\u0b55\u0e3a\u0e47\u0e4c"
+    "\u0e4e\u0ecc\u17b4\u17b5\u17c9-\u17d1\u17d3\u24b6-\u24e9]"
+)
 
 
 def _entry(character: str) -> int:
@@ -24,7 +31,7 @@ def _entry(character: str) -> int:
     if category[0] in "PZ" or category == "Cc" or character in _PUNCTUATION:
         cleaned = " "
     spells = category in ("Mc", "Mn") and unicodedata.combining(character) in _VOWEL_CLASSES and "SELECTOR" not in name
-    is_letter = category[0] == "L" or category in ("Nd", "Nl") or spells
+    is_letter = category[0] == "L" or category in ("Nd", "Nl") or spells != bool(_EXCEPTIONS.match(character))
     is_jamo = name.startswith(("HANGUL JUNGSEONG", "HANGUL JONGSEONG"))
     flags = {
         MAY_COMPOSE: is_mark or is_jamo or not unicodedata.is_normalized("NFC", character),

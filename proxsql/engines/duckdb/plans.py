@@ -10,6 +10,7 @@ import numpy as np
 from proxsql.columns.buffers import COLUMN, element_fields
 from proxsql.compiler.addresses import Record
 from proxsql.encodings.registry import encoding_of
+from proxsql.encodings.text import Text
 from proxsql.engines.duckdb import chunk
 from proxsql.engines.duckdb.bridge import compare_in_python, message_for
 from proxsql.engines.duckdb.capi import Handle, TypeId
@@ -19,6 +20,7 @@ from proxsql.maths.model import Function
 from proxsql.rowwise.kernel_choice import call_for
 from proxsql.rowwise.loop import compare_rows_address
 from proxsql.rowwise.scalar import roles
+from proxsql.rowwise.text import text_loop
 
 ELEMENTS = {
     TypeId.BOOLEAN: "uint8",
@@ -77,13 +79,17 @@ def _plan(function: Function, words: np.ndarray) -> Record:
     except ProxsqlError:
         return plan
     by_role = {role: argument for role, argument in zip(order, arguments, strict=True) if role}
-    if _is_compiled(function, by_role):
+    offsets = np.array([chunk.OFFSETS.get(role or "", -1) for role in order], np.int64)
+    if encoding_of(function.measure) is Text:
+        if all(argument.sort == "text" for argument in by_role.values()):
+            call, address = text_loop(function)
+            plan.update(call=call, compare_rows=address, offsets=offsets)
+    elif _is_compiled(function, by_role):
         elements = {role: str(argument.element) for role, argument in by_role.items()}
         call = call_for(function, {role: "decimal" if by_role[role].scale else name for role, name in elements.items()})
         for role, element in elements.items():
             is_label = role in "ab" and encoding_of(function.measure).holds_labels
             call.update(**{role: Record(COLUMN, **element_fields(element, by_role[role].scale, is_label))})
-        offsets = np.array([chunk.OFFSETS.get(role or "", -1) for role in order], np.int64)
         plan.update(call=call, compare_rows=compare_rows_address(), offsets=offsets)
     return plan
 

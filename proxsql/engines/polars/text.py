@@ -1,15 +1,30 @@
-"""Documents as sparse vectors; the twin of sql/text.sql."""
+"""Cleaning text, and text as sparse vectors; the twin of sql/text.sql."""
+
+from functools import partial
 
 import polars as pl
 
+from proxsql.columns import text as arrow_text
+from proxsql.columns.arrow import whole
 from proxsql.engines.polars.values import map_column
-from proxsql.errors import ProxsqlError
+from proxsql.errors import ProxsqlError, blame, whole_number
 
-__all__ = ["term_counts", "tf_idf"]
+__all__ = ["clean_text", "ngram_counts", "term_counts", "tf_idf"]
 
 _SPARSE = pl.Map(pl.String, pl.Float64)
 _ENTRIES = pl.List(pl.Struct({"key": pl.String, "value": pl.Float64}))
 _WORD = r"[\pL\pN_][\pL\pN\pM_]*"  # a mark continues a word but cannot start one
+
+
+def clean_text(text: str | pl.Expr) -> pl.Expr:
+    """Lower case, no accents on Latin letters, and one space for each run of punctuation and spaces, trimmed."""
+    return map_column("clean_text", text, _clean, pl.String())
+
+
+def ngram_counts(text: str | pl.Expr, n: int = 3) -> pl.Expr:
+    """A Map of the count of each run of n characters, in lower case and with single spaces. Shorter text is one."""
+    with blame("ngram_counts"):
+        return map_column("ngram_counts", text, partial(_count_ngrams, whole_number("n", n)), _SPARSE)
 
 
 def term_counts(text: str | pl.Expr) -> pl.Expr:
@@ -22,14 +37,36 @@ def tf_idf(counts: str | pl.Expr) -> pl.Expr:
     return map_column("tf_idf", counts, _weigh_terms, _SPARSE, is_elementwise=False)
 
 
-def _count_terms(documents: pl.Series) -> pl.Series:
+def _as_text(documents: pl.Series) -> pl.Series:
     if documents.dtype.is_nested():
         raise ProxsqlError(f"needs text, got {documents.dtype}")
-    text = documents.cast(pl.String).str.normalize("NFC")
-    # Lower-casing letter by letter, as DuckDB does, keeps the engines' keys the same.
-    lower = text.str.replace_all("İ", "i", literal=True).str.to_lowercase().str.replace_all("ς", "σ", literal=True)
-    words = _by_row(lower.str.extract_all(_WORD), "key").sort("row", "key")
-    runs = words.select(pl.struct("row", "key").rle().struct.unnest())
+    return documents.cast(pl.String)
+
+
+def _lower(documents: pl.Series) -> pl.Series:
+    """Lower-casing letter by letter, as DuckDB does, keeps the engines' keys the same."""
+    text = _as_text(documents).str.normalize("NFC")
+    return text.str.replace_all("İ", "i", literal=True).str.to_lowercase().str.replace_all("ς", "σ", literal=True)
+
+
+def _clean(documents: pl.Series) -> pl.Series:
+    return pl.Series(documents.name, arrow_text.clean_text(whole(_as_text(documents).to_arrow())))
+
+
+def _count_terms(documents: pl.Series) -> pl.Series:
+    return _counted(_by_row(_lower(documents).str.extract_all(_WORD), "key"), documents)
+
+
+def _count_ngrams(n: int, documents: pl.Series) -> pl.Series:
+    text = _lower(documents).str.replace_all(r"[\pZ\p{Cc}]+", " ").str.strip_chars(" ").to_frame("text")
+    count = (pl.col("text").str.len_chars().cast(pl.Int64) - n + 1).clip(1)
+    starts = text.with_row_index("row").filter(pl.col("text") != "").with_columns(at=pl.int_ranges(count))
+    grams = starts.explode("at", empty_as_null=False).select("row", key=pl.col("text").str.slice("at", n))
+    return _counted(grams, documents)
+
+
+def _counted(keys: pl.DataFrame, documents: pl.Series) -> pl.Series:
+    runs = keys.sort("row", "key").select(pl.struct("row", "key").rle().struct.unnest())
     return _as_maps(runs.select(pl.col("value").struct.unnest(), value=pl.col("len").cast(pl.Float64)), documents)
 
 
