@@ -29,6 +29,9 @@ canberra_dist = angular_dist
 chebyshev_dist = angular_dist
 chisquare_dist = angular_dist
 cityblock_dist = angular_dist
+
+def clean_text(text: Any) -> pl.Expr: ...
+
 contingency = asymmetric_binary_dist
 correlation_dist = angular_dist
 correlation_sim = angular_dist
@@ -90,6 +93,7 @@ def minkowski_dist(
     a: IntoVector, b: IntoVector, p: float | str | pl.Expr = 2.0, w: Any = None, missing: str = "null"
 ) -> pl.Expr: ...
 def minmax_scale(x: Any, lo: Any = 0, hi: Any = 1, partition_by: Any = None) -> pl.Expr: ...
+def ngram_counts(text: Any, n: Any = 3) -> pl.Expr: ...
 def nominal_dist(a: Any, b: Any, w: Any = None) -> pl.Expr: ...
 
 nominal_sim = nominal_dist
@@ -129,8 +133,8 @@ symmetric_binary_dist = asymmetric_binary_dist
 symmetric_binary_sim = asymmetric_binary_dist
 tanimoto_dist = angular_dist
 tanimoto_sim = angular_dist
+term_counts = clean_text
 
-def term_counts(text: Any) -> pl.Expr: ...
 def tf_idf(counts: Any) -> pl.Expr: ...
 
 total_variation_dist = angular_dist
@@ -156,6 +160,7 @@ class Namespace:
     chebyshev_dist = angular_dist
     chisquare_dist = angular_dist
     cityblock_dist = angular_dist
+    clean_text = as_binary
     contingency = asymmetric_binary_dist
     correlation_dist = angular_dist
     correlation_sim = angular_dist
@@ -202,6 +207,7 @@ class Namespace:
         self, b: IntoVector, p: float | str | pl.Expr = 2.0, w: Any = None, missing: str = "null"
     ) -> pl.Expr: ...
     def minmax_scale(self, lo: Any = 0, hi: Any = 1, partition_by: Any = None) -> pl.Expr: ...
+    def ngram_counts(self, n: Any = 3) -> pl.Expr: ...
     def nominal_dist(self, b: Any, w: Any = None) -> pl.Expr: ...
     nominal_sim = nominal_dist
     ochiai_dist = angular_dist

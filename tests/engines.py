@@ -100,7 +100,7 @@ def _in_sql(con, function, data, other, on, id, options):
         con.register("right_rows", other)
         arguments.append("other := 'right_rows'")
     for name, value in options.items():
-        if name in ("partition_by", "label", "cluster", "other_on", "other_id"):
+        if name in ("partition_by", "label", "cluster", "value", "other_on", "other_id", "before", "differ_by"):
             arguments.append(f"{name} := {_columns(value)}")
         elif name == "pairs":
             con.register("pair_ids", pa.table(list(zip(*value, strict=True)), names=["left_id", "right_id"]))

@@ -6,7 +6,7 @@ import pickle
 import re
 import sys
 import uuid
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -60,10 +60,12 @@ def _digest_with_imports(module: str) -> bytes:
     return b"".join(_source(each)[0] for each in reached)
 
 
-def fingerprint(label: str, modules: Iterable[str]) -> str:
+def fingerprint(label: str, modules: Sequence[str]) -> str:
     """A name for the kernel that these modules, and all that they import, define under this label."""
     tools = (sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, _SETTINGS["BOUNDSCHECK"])
-    return hashlib.sha256(f"{label}{tools}".encode() + b"".join(map(_digest_with_imports, modules))).hexdigest()[:16]
+    return hashlib.sha256(
+        f"{label}{tools}{list(modules)}".encode() + b"".join(map(_digest_with_imports, modules))
+    ).hexdigest()[:16]
 
 
 class KernelCache(NullCache):
