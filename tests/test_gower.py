@@ -76,7 +76,11 @@ def test_textbook(frames):
         ({"x": ["M", "f ", "F"]}, {"symmetric": ["x"]}, [1, 1, 0]),
         ({"x": [" Good", "FAIR", ""]}, {"ordinal": {"x": GRADES}}, [0.5, None, None]),
         ({"x": [True, False, True]}, {"ordinal": {"x": ["No", "Maybe", "Yes"]}}, [1, 0, 1]),
-        ({"x": ["a", "A", "  "]}, {"nominal": ["x"]}, [1, None, None]),
+        ({"x": ["a", "A", "  "]}, {"exact": ["x"]}, [1, None, None]),
+        ({"x": ["a", "A", "  "]}, {"nominal": ["x"]}, [0, None, None]),
+        ({"x": ["Zürich", "zu\u0308rich ", "Zurich"]}, {}, [0, 1, 1]),
+        ({"x": ["AA", "Aa", "Aa"]}, {"exact": ["x"]}, [1, 1, 0]),
+        ({"x": [0, 1, 2], "y": [0, 0, 1]}, {"nominal": ["x"], "weights": {"X": 3}}, [0.75, 1, 1]),
         ({"x": [" 1", "2.0", "5 "]}, {"numeric": ["x"]}, [0.25, 1, 0.75]),
         ({"x": [1, 10, 100]}, {"log_ratio": ["x"]}, [0.5, 1, 0.5]),
         ({"x": [0, 1, 1], "y": [0, 0, 1]}, {"weights": {"X": 3}}, [0.75, 1, 0.25]),
@@ -164,10 +168,69 @@ def test_format_version_1_opens():
         {"name": "fever", "kind": "asymmetric", "weight": 1.0, "inferred": false, "values": ["Y", "N"]},
         {"name": "tier", "kind": "ordinal", "weight": 1.0, "inferred": false, "values": ["low", "mid", "top"]}]}"""
     model = Gower.from_json(stored)
-    assert json.loads(model.to_json()) == json.loads(stored)
+    assert Gower.from_json(model.to_json()) == model
     rows = {"age": [20, 40.25], "price": [0.1, 0.2], "pay": [1, math.e], "city": ["é", "e"], "sex": ["F", "F"]}
     rows |= {"fever": ["N", "N"], "tier": ["low", "mid"]}
     assert proxsql.matrix(pa.table(rows), measure=model, condensed=True) == approx([3.5 / 7])
+
+
+def test_models_that_the_first_release_wrote_give_its_distances(frames):
+    written = json.loads((DATA / "gower_version_1.json").read_text(encoding="utf-8"))
+    rows = written["rows"] | {"day": pa.array(written["rows"]["day"]).cast(pa.date32())}
+    models = [Gower.from_json(each["json"]) for each in written["models"]]
+    assert [json.loads(model.to_json())["min_compared"] for model in models] == [None, 4, None]
+    for model, each in zip(models, written["models"], strict=True):
+        assert distances(frames, rows, model) == approx(each["distances"], abs=1e-15)
+
+
+def test_a_column_that_the_fit_saw_no_value_in_takes_none_later(engine):
+    version_1 = """{"format": "proxsql.gower", "version": 1, "fitted": true, "min_compared": 1, "columns": [
+        {"name": "x", "kind": "numeric", "weight": 1.0, "inferred": true},
+        {"name": "y", "kind": "numeric", "weight": 1.0, "inferred": true, "quantity": "number", "range": [0, 4]}]}"""
+    fitted = [Gower().fit(pa.table({"x": pa.nulls(2, kind), "y": [0, 4]})) for kind in (pa.float64(), pa.string())]
+    for model in [Gower.from_json(version_1), *fitted]:
+        assert scalar(engine, "gower_dist", [{"x": None, "y": 1}], [{"x": None, "y": 2}], third=model) == [0.25]
+        with pytest.raises(ERRORS, match="column 'x': it had no value when the model was fitted"):
+            scalar(engine, "gower_dist", [{"x": 1, "y": 1}], [{"x": 2, "y": 2}], third=model)
+
+
+def test_a_table_with_nothing_to_compare_is_an_error(frames):
+    empty = pa.table({"id": [1, 2], "x": pa.nulls(2, pa.float64()), "y": ["", None]})
+    with pytest.raises(ERRORS, match="column 'x' has no value at all"):
+        run(frames, "pairwise", empty, on=["x", "y"], measure="gower")
+    with pytest.raises(ERRORS, match="column 'x' has no value in one of the tables"):
+        run(frames, "pairwise", pa.table({"id": [1], "x": [1], "y": ["a"]}), empty, on=["x", "y"], measure="gower")
+
+
+def test_a_model_finds_its_columns_by_name_or_fails(engine):
+    model = Gower().fit(pa.table({"x": [0, 10], "y": [0, 10]}))
+    assert scalar(engine, "gower_dist", [{"x": 0, "y": 10}], [{"Y": 10, "x": 0}], third=model) == [0]
+    for other in ({"y": 10, "xx": 0}, {"a": 0, "b": 10}):
+        with pytest.raises(ERRORS, match="unknown column 'x'"):
+            scalar(engine, "gower_dist", [{"x": 0, "y": 10}], [other], third=model)
+
+
+def test_measure_nominal_keeps_a_weighted_column_nominal(con):
+    con.register("items", pa.table({"id": [1, 2, 3], "x": [0, 1, 9], "c": ["Red", "red ", "blue"]}))
+    query = "FROM pairwise('items', id, struct_pack(x, c), measure := 'nominal', spec := {weights: {x: 3}})"
+    assert [dist for *_, dist in con.sql(query).fetchall()] == [0.75, 1, 1]
+
+
+def test_spellings_meet_across_tables(frames):
+    right = pa.table({"id": [0, 1, 2], "c": ["Red", "AA", "blue"]})
+    left = pa.table({"id": [0, 1], "c": [" RED", "green"]})
+    assert [row[2] for row in run(frames, "pairwise", left, right, on=["c"], measure="nominal")] == [0, 1, 1, 1, 1, 1]
+    with pytest.raises(ERRORS, match="'AA' and 'Aa' differ only in letter case"):
+        run(
+            frames, "pairwise", pa.table({"id": [0], "c": ["Aa"]}), right, on=["c"], measure=Gower().fit(right, id="id")
+        )
+
+
+def test_a_number_is_the_same_in_every_type():
+    tables = [pa.table({"x": [0.07, 0.07]}), pa.table({"x": [Decimal("0.07")] * 2})]
+    assert not proxsql.matrix(*tables, measure="gower").any()
+    hundreds = pa.table({"x": pa.array([Decimal("1E2"), Decimal("5E2")], pa.decimal128(3, -2))})
+    assert proxsql.matrix(hundreds, pa.table({"x": [200]}), measure="gower").tolist() == [[0.25], [0.75]]
 
 
 @pytest.mark.parametrize(
@@ -177,6 +240,11 @@ def test_format_version_1_opens():
         ("[]", "lacks"),
         ('{"format": "proxsql.gower", "version": 99}', "version is 99.*upgrade"),
         ('{"format": "proxsql.gower", "version": 1, "columns": [{"name": "x"}]}', "lacks 'kind'"),
+        (
+            '{"format": "proxsql.gower", "version": 1, "fitted": true, "min_compared": 1, "columns": '
+            '[{"name": "x", "kind": "numeric", "weight": 1, "inferred": true, "quantity": "number"}]}',
+            "'x' is numeric, yet has no range",
+        ),
     ],
 )
 def test_malformed_json(text, message):
@@ -192,10 +260,12 @@ def test_malformed_json(text, message):
         (["1", "2,5", "3"], {}, "mostly numbers.*'2,5'"),
         (["2024-01-05", "2024-02-01"], {}, "mostly dates"),
         (["5 Jan 2024", "March 3, 2024", "07-Feb-24"], {}, "mostly dates"),
-        (["Zürich", "Zu\u0308rich"], {}, "Unicode form"),
-        (["Yes", "yes ", "No"], {}, "'Yes' and 'yes ' differ only in case or spacing"),
-        ([f"name {i}" for i in range(50)], {}, "new value in every row.*'name 0'"),
-        ([[1], [2]], {}, "no kind of attribute|not a"),
+        (["Aa", "AA", "bb"], {}, "'AA' and 'Aa' differ only in letter case.*exact"),
+        (["a0Bx", "a0bX"], {"nominal": ["x"]}, "looks meaningful.*exact"),
+        ([[1], [2]], {"text": ["x"]}, "expected text"),
+        (["a,b", "c"], {"sets": ["x"]}, "split the text"),
+        ([f"name {i}" for i in range(50)], {}, "new value in every row.*'name 0'.*text="),
+        ([[1], [2]], {}, "no kind of attribute.*sets="),
         (["1", "N/A"], {"numeric": ["x"]}, "'N/A' is not a number"),
         (["1", "2,5"], {"numeric": ["x"]}, "'2,5' is not a number; write it with a decimal point"),
         ([1, math.inf], {}, "inf is not finite"),
@@ -232,8 +302,7 @@ def test_a_csv_as_people_save_it(reader, tmp_path):
     path.write_text("age,smoker,fever,grade,note\r\n20,Yes,Yes,Good ,\r\n30,yes ,No,fair,\r\n,No,No,EXCELLENT,\r\n")
     model = Gower(symmetric=["smoker"], asymmetric={"fever": "Yes"}, ordinal={"grade": GRADES})
     assert proxsql.matrix(read_csv(reader, path), measure=model, condensed=True) == approx([2.5 / 4, 2.5 / 3, 1])
-    with pytest.raises(proxsql.ProxsqlError, match=r"column 'smoker'.*case or spacing"):
-        proxsql.matrix(read_csv(reader, path), measure="gower")
+    assert proxsql.matrix(read_csv(reader, path), measure="gower", condensed=True) == approx([3 / 4, 1, 2 / 3])
 
 
 def test_a_model_prints_what_was_decided():

@@ -1,21 +1,40 @@
 """The Gower model that users declare, fit, print and store."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from proxsql.encodings.gower import summary
-from proxsql.encodings.gower.encoding import fitted_model
 from proxsql.encodings.gower.model import Model
 from proxsql.engines.frames.call import Call
 from proxsql.engines.frames.inputs import library_of
 from proxsql.errors import ProxsqlError, blame
+from proxsql.operations.gower_fit import fitted_on
 
 
 class Gower:
-    """How to compare rows of mixed types. Pass it as `measure=`; columns that it does not name are inferred.
+    """How to compare rows of mixed types: the weighted mean of a 0-to-1 difference in each attribute.
 
-    `asymmetric` maps a column to the value that means present, and `ordinal` maps one to its levels, lowest first.
-    A pair with fewer than `min_compared` attributes in common has no distance.
+    Pass it as `measure=`. Columns that it does not name are inferred from their types.
+
+    Args:
+        numeric: Columns compared by their difference over their range.
+        log_ratio: The same on logarithms.
+        nominal: Labels, which match whatever their letter case, spacing or Unicode form.
+        exact: Labels compared as they are.
+        symmetric: Columns with two states.
+        asymmetric: Each column's value that means present; it is left out where both rows lack it.
+        ordinal: Each column's levels, lowest first.
+        text: Names and other free text, compared by `fuzzy`.
+        sets: List columns, compared by `set_jaccard`.
+        places: A name for each place, with its latitude and longitude columns.
+        weights: A weight by attribute, the rest weighing 1; or "balanced", for 1 ÷ each one's mean difference.
+        min_compared: The fewest attributes that a pair needs for a distance. By default any one will do, and a
+            neighbour needs half of a row's known attributes.
+
+    >>> people = pl.DataFrame({"age": [20, 30, 60], "tier": ["gold", "Gold ", "bronze"]})
+    >>> spec = proxsql.Gower(ordinal={"tier": ["bronze", "silver", "gold"]})
+    >>> proxsql.knn_join(people, k=1, measure=spec)["dist"].to_list()
+    [0.125, 0.125, 0.875]
     """
 
     def __init__(
@@ -24,16 +43,19 @@ class Gower:
         numeric: Sequence[str] = (),
         log_ratio: Sequence[str] = (),
         nominal: Sequence[str] = (),
+        exact: Sequence[str] = (),
         symmetric: Sequence[str] = (),
         asymmetric: Mapping[str, Any] | Sequence[str] = (),
         ordinal: Mapping[str, Sequence[Any]] | None = None,
-        weights: Mapping[str, float] | None = None,
-        min_compared: int = 1,
+        text: Sequence[str] = (),
+        sets: Sequence[str] = (),
+        places: Mapping[str, Sequence[str]] | None = None,
+        weights: Mapping[str, float] | Literal["balanced"] | None = None,
+        min_compared: int | None = None,
     ) -> None:
-        lists = {"numeric": numeric, "log_ratio": log_ratio, "nominal": nominal, "symmetric": symmetric}
-        rest = {"asymmetric": asymmetric, "ordinal": ordinal, "weights": weights, "min_compared": min_compared}
+        spec = {name: value for name, value in locals().items() if name != "self"}
         with blame("Gower"):
-            self.model = Model.of({**lists, **rest})
+            self.model = Model.of(spec)
 
     @classmethod
     def _of(cls, model: Model) -> "Gower":
@@ -42,7 +64,12 @@ class Gower:
         return gower
 
     def fit(self, data: Any, *, id: str | None = None, on: str | Sequence[str] | None = None) -> "Gower":
-        """A new model whose kinds and ranges are fixed by `data`. Fitting again keeps the kinds."""
+        """A new model whose kinds and ranges are fixed by `data`. Fitting again keeps the kinds.
+
+        >>> model = proxsql.Gower().fit(pl.DataFrame({"age": [20, 60]}))
+        >>> proxsql.pairwise(pl.DataFrame({"age": [30, 40]}), measure=model)["dist"].to_list()
+        [0.25]
+        """
         on = self.model.names if on is None and self.model.fitted else on
         keywords = {"measure": self._of(self.model.unfitted()), "id": id, "on": on}
         if library_of(data) == "pyspark":
@@ -51,18 +78,24 @@ class Gower:
             with blame("Gower.fit"):
                 return self._of(fit_on_spark(data, keywords))
         with blame("Gower.fit"):
-            call = Call("Gower.fit", data, None, keywords)
-            rows = call.problem().left.rows
-            if not len(rows):
-                raise ProxsqlError("the table has no rows to fit on")
-            return self._of(fitted_model([rows], call.options))
+            return self._of(fitted_on(Call("Gower.fit", data, None, keywords).problem()))
 
     def to_json(self) -> str:
-        """Text that `from_json` and SQL's `gower_dist` read, in this and every later release."""
+        """Text that `from_json` and SQL's `gower_dist` read, in this and every later release.
+
+        >>> proxsql.Gower(nominal=["city"]).to_json()[:42]
+        '{"format": "proxsql.gower", "version": 2, '
+        """
         return self.model.to_json()
 
     @classmethod
     def from_json(cls, text: str) -> "Gower":
+        """The model that `to_json` or SQL's `gower_fit` wrote, in this or any earlier release.
+
+        >>> spec = proxsql.Gower(nominal=["city"])
+        >>> proxsql.Gower.from_json(spec.to_json()) == spec
+        True
+        """
         with blame("Gower.from_json"):
             if not isinstance(text, str | bytes):
                 raise ProxsqlError(f"expected JSON text, got a {type(text).__name__}")

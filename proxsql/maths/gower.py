@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from proxsql.maths.model import Fold, Measure, dissimilarity
-from proxsql.maths.registry import declare
+from proxsql.maths.registry import declare, lookup
 
 ABSENT = -(2.0**1000)  # an asymmetric attribute's absent state; encoding keeps every number above it
 
@@ -38,3 +38,10 @@ GOWER = declare(
 
 
 ASYMMETRIC = replace(GOWER, name="gower_asymmetric", maths=Fold(_gap_and_presence, dissimilarity))
+
+
+def on_sphere(places: np.ndarray) -> np.ndarray:
+    """Places as points on the unit sphere, whose chords order the pairs as great circles do."""
+    norm = lookup("haversine").norm
+    assert norm is not None and norm.embed is not None
+    return norm.embed(places, np.empty(0))

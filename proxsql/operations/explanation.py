@@ -9,17 +9,21 @@ import pyarrow.compute as pc
 
 from proxsql.columns.arrow import is_list, is_text, whole
 from proxsql.columns.labels import codes
-from proxsql.columns.names import find_column
 from proxsql.compiler.simd.pairs import prepare_kernel
-from proxsql.encodings.gower.encoding import attribute_tables, fitted_model
+from proxsql.encodings.gower.encoding import Mixed, attribute_tables
 from proxsql.encodings.reshape import prepare_rows
+from proxsql.encodings.vectors import Vectors
 from proxsql.errors import ProxsqlError
 from proxsql.maths import registry
 from proxsql.maths.model import Fold, Ratio, evaluate, terms
 from proxsql.operations.operation import NULL, Batch, Operation, Taken
 from proxsql.operations.problem import Problem
-from proxsql.rows.comparison import Comparison, Form, Rows
+from proxsql.rows.base import Rows
+from proxsql.rows.bits import BitRows
+from proxsql.rows.comparison import Comparison
+from proxsql.rows.dense import DenseRows
 from proxsql.rows.groups import NO_GROUP
+from proxsql.rows.mixed import MixedRows
 from proxsql.runtime.memory import require_memory
 from proxsql.tables.table import Table
 
@@ -38,7 +42,7 @@ def _values(comparison: Comparison, side: Rows, rows: np.ndarray) -> np.ndarray:
     if not len(side):
         return np.full((len(rows), comparison.width), np.nan)
     values = side.values[rows]
-    if comparison.form == Form.BITS:
+    if isinstance(side, BitRows):
         values = np.unpackbits(values.view(np.uint8), axis=1, count=comparison.width)
     return np.where(((rows != NULL) & side.usable[rows])[:, None], values.astype(np.float64), np.nan)
 
@@ -46,20 +50,24 @@ def _values(comparison: Comparison, side: Rows, rows: np.ndarray) -> np.ndarray:
 def _terms(comparison: Comparison, fold: Fold, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Each position's weighted part of the sum, up to a factor for each pair; NaN if it is not compared."""
     x, y = _values(comparison, comparison.left, left), _values(comparison, comparison.right, right)
-    skipped = np.isnan(x) | np.isnan(y)
+    skipped = ~(np.maximum(x, y) > comparison.absent)
     x[skipped] = y[skipped] = np.nan
+    if isinstance(comparison.left, MixedRows) and isinstance(comparison.right, MixedRows):
+        for own, other in zip(comparison.left.parts, comparison.right.parts, strict=True):
+            at = (~skipped[:, own.position], own.position)
+            x[at], y[at] = own.against(other).distances(x[at], y[at]), 0.0
     if comparison.measure.prepare is not None:
         for values in (x, y):
             prepare_rows(prepare_kernel(comparison.measure), values, 0)
     sums = terms(fold, x, y, p=comparison.p, c=comparison.coefficients)
     finished = evaluate(fold.finish, *sums, p=comparison.p, total=1.0)
-    if comparison.measure.family == "mixed" and len(sums) > 1:
-        skipped |= sums[1] == 0  # absent from both rows
     parts = finished.unlike if isinstance(finished, Ratio) else sums[0]
     return np.where(skipped, np.nan, parts * (1.0 if comparison.weights is None else comparison.weights))
 
 
 def _as_text(column: pa.Array) -> pa.Array:
+    if pa.types.is_struct(column.type):  # a place
+        return pc.binary_join_element_wise(*map(_as_text, column.flatten()), ", ")
     try:
         return whole(column).cast(pa.string())
     except pa.ArrowException:
@@ -68,7 +76,7 @@ def _as_text(column: pa.Array) -> pa.Array:
 
 def _attributes(problem: Problem, rows: list[np.ndarray]) -> tuple[list[str], list[list[pa.Array]]]:
     """The attributes' names, and for each side their values in the given rows."""
-    comparison, options = problem.comparison, problem.options
+    comparison, encoding = problem.comparison, problem.encoding
     taken = [
         table.rows.take(pa.array(at, mask=at == NULL))
         for table, at in zip((problem.left, problem.right), rows, strict=True)
@@ -77,12 +85,13 @@ def _attributes(problem: Problem, rows: list[np.ndarray]) -> tuple[list[str], li
     if not all(pa.types.is_struct(each.type) or is_list(each.type) for each in taken):
         sides = zip(taken, (comparison.left, comparison.right), rows, strict=True)
         return positions, [_characters(strings, comparison, side, at) for strings, side, at in sides]
-    if options.model is None:
+    if isinstance(encoding, Mixed):
+        tables = list(map(encoding.attribute_values, taken))
+    elif isinstance(encoding, Vectors):  # in the order of the fit
+        tables = attribute_tables(list(map(encoding.arranged, taken)), positions)
+    else:
         tables = attribute_tables(taken, positions)
-        return list(tables[0]), [list(table.values()) for table in tables]
-    names = fitted_model([table.rows for table in problem.tables], options).names
-    tables = attribute_tables(taken, names)
-    return names, [[table[find_column(name, list(table))] for name in names] for table in tables]
+    return list(tables[0]), [list(table.values()) for table in tables]
 
 
 def _characters(strings: pa.Array, comparison: Comparison, side: Rows, rows: np.ndarray) -> list[Any]:
@@ -97,7 +106,9 @@ def _explain(problem: Problem) -> Iterator[Batch]:
         additive = ", ".join(each.name for each in registry.declared() if each.additive)
         raise ProxsqlError(f"{measure.name} is not a sum over attributes here; these are: {additive}")
     comparison = problem.comparison
-    if comparison.form not in (Form.DENSE, Form.BITS) or not isinstance(comparison.measure.maths, Fold):
+    if not isinstance(comparison.right, DenseRows | BitRows | MixedRows) or not isinstance(
+        comparison.measure.maths, Fold
+    ):
         raise ProxsqlError("sparse maps have no fixed attributes to explain; give lists or plain columns")
     left, right = (
         _rows_of(problem.pairs[0], problem.left, "left_id"),

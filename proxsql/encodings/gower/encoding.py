@@ -2,16 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from proxsql.columns.arrow import Column, fields, is_list, ragged, whole
-from proxsql.columns.faults import Fault, fault_error
+from proxsql.columns.arrow import Column, is_list, whole
 from proxsql.columns.interleave import interleave
 from proxsql.encodings.base import Batches, Encoding, InMemory, Options
-from proxsql.encodings.gower.model import Columns, Model
+from proxsql.encodings.gower import fitting
+from proxsql.encodings.gower.attribute import EMPTY, PARTS, about
+from proxsql.encodings.gower.coders import Coder, coder_of
+from proxsql.encodings.gower.columns import Columns, Tables, find_columns, own_columns, values_of
+from proxsql.encodings.gower.model import Model
+from proxsql.encodings.gower.parts import encode_part, span_of
 from proxsql.encodings.weights import by_position
 from proxsql.errors import ProxsqlError
 from proxsql.maths import gower
@@ -19,53 +24,18 @@ from proxsql.maths.model import Measure
 from proxsql.rows.base import Rows
 from proxsql.rows.comparison import Comparison
 from proxsql.rows.dense import DenseRows
+from proxsql.rows.mixed import MixedRows, Part
 from proxsql.runtime.workers import Workers
 
 
-def attribute_columns(array: pa.Array) -> Columns:
-    """A struct's fields with their types untouched, or a list's positions."""
-    if pa.types.is_null(array.type):
-        return {}
-    if pa.types.is_struct(array.type):
-        columns = {}
-        for name, field, column in zip(fields(array), array.type, array.flatten(), strict=True):
-            is_polars_enum = any(key.startswith(b"_PL_ENUM") for key in field.metadata or ())
-            columns[name] = (
-                pa.DictionaryArray.from_arrays(column.indices, column.dictionary) if is_polars_enum else column
-            )
-        return columns
-    if not is_list(array.type):
-        raise ProxsqlError(f"expected rows or structs, got {array.type}")
-    lists = ragged(array)
-    lengths = np.unique(np.diff(lists.offsets)[lists.present])
-    if len(lengths) > 1:
-        raise fault_error(Fault.LENGTHS, gower.GOWER, *lengths[:2])
-    starts = lists.offsets[:-1]
-    return {f"v{i + 1}": lists.values.take(pa.array(starts + i, mask=~lists.present)) for i in range(lengths.sum())}
-
-
 def attribute_tables(arrays: Sequence[pa.Array], needed: Sequence[str]) -> list[Columns]:
-    """Each table's columns. One that lacks the first one's names, but has as many columns, is paired by position."""
-    tables = [attribute_columns(array) for array in arrays]
-    names = list(next(filter(None, tables), None) or needed or ["v1"])
-    for side, (array, table) in enumerate(zip(arrays, tables, strict=True)):
-        if not table:
-            tables[side] = dict.fromkeys(names, pa.nulls(len(array)))
-        elif len(table) == len(names) and not any(
-            {*map(str.lower, each)} <= {*map(str.lower, table)} for each in (names, needed or names)
-        ):
-            tables[side] = dict(zip(names, table.values(), strict=True))
-    return tables
+    """Each table's columns as they were given, under the first one's names; `needed` stands in if none has any."""
+    names = list(next(filter(None, map(own_columns, arrays)), None) or needed or ["v1"])
+    return [find_columns(array, names) for array in arrays]
 
 
 def fitted_model(arrays: Sequence[pa.Array], options: Options) -> Model:
-    model = options.model
-    assert model is not None
-    if model.fitted:
-        return model
-    if all(pa.types.is_null(array.type) for array in arrays):  # an empty table in SQL has no columns to go by
-        return model.fit(attribute_tables(arrays, model.names))
-    return model.fit(attribute_tables(arrays, ()))
+    return Mixed.fit(options, [InMemory(array, Workers()) for array in arrays]).model
 
 
 def require_fitted(model: Model) -> Model:
@@ -76,7 +46,10 @@ def require_fitted(model: Model) -> Model:
 
 @dataclass(frozen=True, eq=False)
 class Mixed(Encoding):
+    """The rows' `vocabulary` holds a `Coder` or a `Part` for each attribute."""
+
     model: Model
+    first_table: tuple[str, ...] = ()  # the columns that other tables pair with; a user's own model goes by name alone
 
     name = "mixed"
     wanted = "rows or structs"
@@ -85,8 +58,11 @@ class Mixed(Encoding):
 
     @classmethod
     def fit(cls, options: Options, tables: Sequence[Batches]) -> Self:
-        columns = [table.column if isinstance(table, InMemory) else table.sample for table in tables]
-        return cls(options, fitted_model(columns, options))
+        model = options.model or Model()
+        if model.fitted:
+            return cls(options, model)
+        opened = Tables(tables, model)
+        return cls(options, fitting.fit(model, opened), tuple(opened.names))
 
     @classmethod
     def for_scalars(cls, options: Options, columns: Sequence[pa.Array]) -> Self:
@@ -104,33 +80,85 @@ class Mixed(Encoding):
     def as_argument(cls, column: Column) -> pa.Array:
         return whole(column)
 
+    def attribute_values(self, rows: pa.Array) -> dict[str, pa.Array]:
+        """Each attribute's values as they were given."""
+        columns = find_columns(rows, self.first_table, self.model)
+        return {each.name: values_of(each, columns) for each in self.model.attributes}
+
     def encode(self, column: pa.Array, workers: Workers, like: Rows | None = None) -> Rows:
-        # The right table's own columns stand in for its vocabulary: encoded first, its labels keep their numbers.
-        arrays = [column] if like is None else [like.vocabulary[0], column]
-        tables, spans = self.model.encode(attribute_tables(arrays, self.model.names))
-        values = interleave(tables[-1])
-        missing = np.isnan(values).sum(axis=1) if np.isnan(values).any() else np.zeros(len(values), np.int64)
-        usable = missing < len(spans)
-        return DenseRows(
-            usable=usable, values=values, width=len(spans), gaps=bool(missing[usable].any()), vocabulary=(column, spans)
+        given, vocabulary, columns = self.attribute_values(column), list[Coder | Part](), []
+        for position, each in enumerate(self.model.attributes):
+            known = None if like is None else like.vocabulary[position]
+            with about(each.name):
+                if each.kind in PARTS:
+                    known, codes = encode_part(each, position, given[each.name], workers, known)
+                elif known is None or (each.kind == EMPTY and not self.first_table):
+                    known = coder_of(each)
+                    codes = known.learn(given[each.name])
+                else:
+                    codes = known.encode(given[each.name])
+            vocabulary.append(known)
+            columns.append(codes)
+            workers.checkpoint()
+        return _rows(interleave(columns), vocabulary)
+
+    def encode_one(self, row: Any, like: Rows | None = None) -> Rows:
+        if like is not None and type(row) is dict and self._has_only_coders:
+            try:
+                codes = [coder.one(row[coder.attribute.name]) for coder in like.vocabulary]
+                return _rows(np.array([codes]), like.vocabulary)
+            except (KeyError, TypeError, OverflowError, ProxsqlError, pa.ArrowException):
+                pass  # the general way finds names in any case, and words the error
+        return super().encode_one(row, like)
+
+    @cached_property
+    def _has_only_coders(self) -> bool:
+        return not any(each.kind in (*PARTS, EMPTY) for each in self.model.attributes)
+
+    @cached_property
+    def _spans(self) -> np.ndarray:
+        return np.array(
+            [span_of(a) if a.kind in PARTS else coder_of(a).span for a in self.model.attributes], np.float64
         )
 
-    def compare(self, left: Rows, right: Rows) -> Comparison:
-        model = self.model
-        weights = by_position(self.options.weights, model.names, right.width, gower.GOWER)
-        weights = np.array([each.weight for each in model.attributes]) if weights is None else weights
+    @cached_property
+    def _weights(self) -> np.ndarray | None:
+        names, weights = zip(*((each.name, each.weight) for each in self.model.attributes), strict=True)
+        given = by_position(self.options.weights, names, len(names), gower.GOWER)
+        product = np.array(weights) * (1.0 if given is None else given)
         # Only the weights' ratios matter, and scaling by a power of two keeps their sum finite without changing them.
-        scaled = None if (weights == 1).all() else np.ldexp(weights, -np.frexp(weights.max())[1])
-        least = self.options.min_compared or (model.min_compared if model.min_compared > 1 else None)
-        measure = gower.ASYMMETRIC if any(each.kind == "asymmetric" for each in model.attributes) else gower.GOWER
-        spans = right.vocabulary[1]
+        return None if (product == 1).all() else np.ldexp(product, -np.frexp(product.max())[1])
+
+    @cached_property
+    def _measure(self) -> Measure:
+        return gower.ASYMMETRIC if any(each.kind == "asymmetric" for each in self.model.attributes) else gower.GOWER
+
+    def compare(self, left: Rows, right: Rows) -> Comparison:
         return Comparison(
-            measure, left, right, weights=scaled, coefficients=spans, skip=True, min_compared=least, absent=gower.ABSENT
+            self._measure,
+            left,
+            right,
+            weights=self._weights,
+            coefficients=self._spans,
+            skip=True,
+            min_compared=self.options.min_compared or self.model.min_compared,
+            absent=gower.ABSENT,
         )
 
     def stored_fit(self) -> dict[str, Any]:
-        return {"model": self.model.to_json()}
+        return {"model": self.model.to_json(), "columns": list(self.first_table)}
 
     @classmethod
     def from_stored_fit(cls, options: Options, fit: Mapping[str, Any]) -> Self:
-        return cls(options, Model.from_json(fit["model"]))
+        return cls(options, require_fitted(Model.from_json(fit["model"])), tuple(fit.get("columns", ())))
+
+
+def _rows(values: np.ndarray, vocabulary: Sequence[Coder | Part]) -> Rows:
+    width, gaps = values.shape[1], np.isnan(values)
+    missing = gaps.sum(axis=1) if gaps.any() else np.zeros(len(values), np.int64)
+    usable = missing < width
+    fields = {"usable": usable, "values": values, "width": width, "gaps": bool(missing[usable].any())}
+    parts = tuple(each for each in vocabulary if isinstance(each, Part))
+    return (
+        MixedRows(**fields, vocabulary=vocabulary, parts=parts) if parts else DenseRows(**fields, vocabulary=vocabulary)
+    )

@@ -1,7 +1,6 @@
 """Numeric attributes: numbers, dates, times and durations, read exactly and placed on a fitted range."""
 
-import math
-from collections.abc import Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -9,15 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from proxsql.columns.arrow import example, in_one_type, is_text, present
+from proxsql.columns.arrow import example, is_text, present
 from proxsql.columns.describe import as_floats
-from proxsql.columns.labels import refuse_infinite
+from proxsql.columns.labels import refuse_infinite, without_blanks
+from proxsql.encodings.gower.attribute import Attribute
 from proxsql.errors import ProxsqlError
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _DAY = 86_400 * 10**9
 _PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-_LARGEST_ENCODED = 2.0**999
+LARGEST_ENCODED = 2.0**999
+_NO_RANGE = 1e-300  # any difference is beyond it
 
 
 def quantity_of(kind: pa.DataType) -> str | None:
@@ -31,32 +32,57 @@ def quantity_of(kind: pa.DataType) -> str | None:
     return "number" if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind) else None
 
 
+@dataclass(frozen=True)
+class Extent:
+    """The range of some values; `quantity` is None if there are none."""
+
+    quantity: str | None = None
+    low: Fraction = Fraction(0)
+    high: Fraction = Fraction(0)
+    rounded: bool = False  # some were floats
+
+    def __add__(self, other: "Extent") -> "Extent":
+        if self.quantity is None or other.quantity is None:
+            return other if self.quantity is None else self
+        if self.quantity != other.quantity:
+            raise ProxsqlError(
+                f"cannot compare the sorts {self.quantity!r} and {other.quantity!r}; cast them to one type"
+            )
+        ends, rounded = [self.low, self.high, other.low, other.high], self.rounded or other.rounded
+        ends = [Fraction(float(end)) for end in ends] if rounded else ends  # a decimal 0.1 then equals a float's
+        return Extent(self.quantity, min(ends), max(ends), rounded)
+
+
 class Numbers(NamedTuple):
     """A column as multiples of `tick`: floats with NaN for missing, or else integers beside `known`."""
 
     values: np.ndarray
     tick: Fraction = Fraction(1)
     known: np.ndarray | None = None
+    quantity: str | None = "number"
 
-    def extent(self) -> list[Fraction]:
-        """The smallest and largest value; nothing if all are missing."""
+    def extent(self) -> Extent:
         if self.known is None:
-            ends = [np.fmin.reduce(self.values, initial=np.inf), np.fmax.reduce(self.values, initial=-np.inf)]
-            return [Fraction(float(end)) for end in ends if math.isfinite(end)]
+            low, high = np.fmin.reduce(self.values, initial=np.inf), np.fmax.reduce(self.values, initial=-np.inf)
+            return Extent(self.quantity, Fraction(low), Fraction(high), True) if low <= high else Extent()
         values = self.values if self.known.all() else self.values[self.known]
-        return [int(end) * self.tick for end in (values.min(), values.max())] if len(values) else []
+        return Extent(self.quantity, int(values.min()) * self.tick, int(values.max()) * self.tick)
 
     def from_origin(self, origin: Fraction) -> np.ndarray:
-        """Floats in ticks. Integers count from near the origin, so that a huge offset costs them no digits."""
+        """Floats. Integers lose the origin before they are rounded, so that a huge offset costs them no digits."""
         if self.known is None:
-            return self.values
-        start = math.floor(origin / self.tick)
-        if self.values.dtype == object or abs(start) >= 2**63:
-            floats = (self.values.astype(object) - start).astype(float)
+            return self.values - float(origin) if origin else self.values
+        start, rest = divmod(origin / self.tick, 1)
+        if not start:
+            ticks = self.values.astype(float)
+        elif self.values.dtype == object or abs(start) >= 2**63:
+            ticks = (self.values.astype(object) - start).astype(float)
         else:
             high, low = (self.values >> 32).astype(np.int64), (self.values & 0xFFFFFFFF).astype(np.int64)
-            floats = (high - (start >> 32)) * 2.0**32 + (low - (start & 0xFFFFFFFF))
-        return np.where(self.known, floats, np.nan)
+            ticks = (high - (start >> 32)) * 2.0**32 + (low - (start & 0xFFFFFFFF))
+        if rest or self.tick != 1:
+            ticks = (ticks - float(rest)) * float(self.tick.numerator) / float(self.tick.denominator)
+        return np.where(self.known, ticks, np.nan)
 
 
 def _from_text(text: pa.Array) -> pa.Array:
@@ -81,7 +107,7 @@ def _exact(array: pa.Array) -> Numbers:
             values = unscaled.cast(pa.int64()).to_numpy()
         except pa.ArrowInvalid:
             values = np.array([int(value) for value in unscaled.to_pylist()], object)
-        return Numbers(values, Fraction(10) ** -kind.scale, known)
+        return Numbers(values, Fraction(1, 10**kind.scale), known)
     if pa.types.is_interval(kind):
         layout = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
         parts = np.frombuffer(array.buffers()[1], layout, len(array), layout.itemsize * array.offset)
@@ -97,42 +123,52 @@ def _exact(array: pa.Array) -> Numbers:
     return Numbers(values.astype(np.int64, copy=False), Fraction(tick), known)
 
 
-def read(columns: Sequence[pa.Array], *, logarithm: bool) -> tuple[list[Numbers], str | None]:
-    """The columns in one unit, and what they measure; None if they are all missing."""
-    columns = [
-        _from_text(each) if is_text(each.type) else each.cast(pa.int8()) if each.type == pa.bool_() else each
-        for each in columns
-    ]
-    filled = [each for each in columns if each.null_count < len(each)]
-    if not filled:
-        return [Numbers(np.full(len(each), np.nan)) for each in columns], None
-    for each in filled:
-        if quantity_of(each.type) is None or (logarithm and quantity_of(each.type) == "instant"):
-            raise ProxsqlError(f"{example(each)} is not a number")
-        refuse_infinite(each)
-    quantity = quantity_of(filled[0].type)
-    if quantity == "instant" and len({each.type for each in filled}) > 1:
-        columns = [each.cast(pa.timestamp(getattr(each.type, "unit", "s"))) for each in columns]
-    columns = in_one_type(columns, "values")
-    numbers = [Numbers(as_floats(each)) if pa.types.is_floating(each.type) else _exact(each) for each in columns]
-    return [_logarithms(each) for each in numbers] if logarithm else numbers, quantity
+def read(column: pa.Array, *, logarithm: bool) -> Numbers:
+    column = without_blanks(column)
+    column = _from_text(column) if is_text(column.type) else column
+    if column.null_count == len(column):
+        return Numbers(np.full(len(column), np.nan), quantity=None)
+    column = column.cast(pa.int8()) if column.type == pa.bool_() else column
+    quantity = quantity_of(column.type)
+    if quantity is None or (logarithm and quantity == "instant"):
+        raise ProxsqlError(f"{example(column)} is not a number")
+    refuse_infinite(column)
+    numbers = Numbers(as_floats(column)) if pa.types.is_floating(column.type) else _exact(column)
+    return (_logarithms(numbers) if logarithm else numbers)._replace(quantity=quantity)
 
 
 def _logarithms(numbers: Numbers) -> Numbers:
-    values = numbers.from_origin(Fraction(0)) * float(numbers.tick)
+    values = numbers.from_origin(Fraction(0))
     if (values <= 0).any():
         raise ProxsqlError(f"{values[values <= 0][0]:g} has no logarithm; log_ratio needs values above 0")
     return Numbers(np.log(values))
 
 
-def on_range(numbers: Numbers, low: Fraction | None, high: Fraction | None) -> tuple[np.ndarray, float]:
-    """Floats whose differences, divided by the second result, are shares of the range."""
-    values = numbers.from_origin(low or Fraction(0))
-    if low is None or high is None or low == high:
-        return np.clip(values, -_LARGEST_ENCODED, _LARGEST_ENCODED), 1e-300  # any difference is beyond the range
-    span = (high - low) / numbers.tick
-    exponent = span.numerator.bit_length() - span.denominator.bit_length()
-    if abs(exponent) > 500:  # a power of two keeps differences and reciprocals inside float64, and changes no digit
-        with np.errstate(over="ignore"):
-            values, span = np.ldexp(values, -exponent), span / Fraction(2) ** exponent
-    return np.clip(values, -_LARGEST_ENCODED, _LARGEST_ENCODED), float(span)
+class Scale(NamedTuple):
+    """A value is encoded as (value − origin) / 2^exponent, whatever its type, and `span` is the range in that unit."""
+
+    origin: Fraction
+    exponent: int
+    span: float
+    lowest: float  # the low end of the range, encoded
+
+    @staticmethod
+    def of(attribute: Attribute) -> "Scale":
+        low, high = attribute.low, attribute.high
+        assert low is not None and high is not None
+        span = high - low
+        # Near 0 a plain number needs no origin, and without one 0.1 is the same in every type.
+        is_far = abs(low) > (1024 * span if span else 2**53) or attribute.quantity != "number"
+        origin = low if is_far and abs(low) < 2**512 else Fraction(0)
+        exponent = span.numerator.bit_length() - span.denominator.bit_length()
+        # A power of two keeps differences and reciprocals inside float64, and changes no digit.
+        exponent = exponent if abs(exponent) > 500 else 0
+        unit = Fraction(2) ** exponent
+        return Scale(origin, exponent, float(span / unit) or _NO_RANGE, float((low - origin) / unit))
+
+    def __call__(self, numbers: Numbers) -> np.ndarray:
+        values = numbers.from_origin(self.origin)
+        if self.exponent:
+            with np.errstate(over="ignore"):
+                values = np.ldexp(values, -self.exponent)
+        return np.clip(values, -LARGEST_ENCODED, LARGEST_ENCODED)

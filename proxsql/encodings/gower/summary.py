@@ -27,6 +27,9 @@ def _end(attribute: Attribute, value: Fraction) -> str:
 
 def _detail(attribute: Attribute) -> str:
     values = list(map(shown, attribute.values))
+    if attribute.kind == "places":
+        extent = "" if attribute.high is None else f", up to {float(attribute.high):.6g} km apart"
+        return " and ".join(attribute.columns) + extent
     if attribute.low is not None and attribute.high is not None:
         return f"{_end(attribute, attribute.low)} to {_end(attribute, attribute.high)}"
     if attribute.kind == "asymmetric":
@@ -36,7 +39,8 @@ def _detail(attribute: Attribute) -> str:
 
 def _title(model: Model) -> str:
     state = "fitted" if model.fitted else "not fitted; other columns are inferred"
-    return f"Gower ({state})" + (f", min_compared={model.min_compared}" if model.min_compared != 1 else "")
+    least = f", min_compared={model.min_compared}" if model.min_compared else ""
+    return f"Gower ({state}){', balanced weights' * model.balanced}{least}"
 
 
 def _rows(model: Model) -> list[tuple[str, ...]]:

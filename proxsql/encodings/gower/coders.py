@@ -1,0 +1,160 @@
+"""Turning an attribute's values into floats whose difference, over a `span` and capped at 1, is Gower's.
+
+A coder is made from the right table, and the rows compared with that table then go through the same one.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from proxsql.columns.arrow import example, is_text
+from proxsql.columns.labels import NO_LABEL, refuse_infinite, without_blanks
+from proxsql.columns.spelling import refuse_meaningful_case, spellings_by_label
+from proxsql.columns.words import Levels
+from proxsql.encodings.gower import numbers, states
+from proxsql.encodings.gower.attribute import BINARY, EMPTY, NUMBERS, Attribute
+from proxsql.encodings.gower.doubts import compare_exactly
+from proxsql.encodings.vocabulary import Vocabulary
+from proxsql.errors import ProxsqlError
+from proxsql.maths.gower import ABSENT
+
+_VALUES_REMEMBERED = 4096
+
+
+class Coder(ABC):
+    span = 1.0
+
+    def __init__(self, attribute: Attribute) -> None:
+        self.attribute = attribute
+        self._remembered: dict[Any, float] = {}
+
+    def learn(self, column: pa.Array) -> np.ndarray:
+        """Encode the right table's column. A coder changes only here."""
+        return self.encode(column)
+
+    @abstractmethod
+    def encode(self, column: pa.Array) -> np.ndarray:
+        """A float for each row; NaN if it is missing."""
+
+    def one(self, value: Any) -> float:
+        """`encode` for one Python value. Arrow's fixed costs would be most of a lookup, so answers are remembered."""
+        key = (type(value), value)
+        if (code := self._remembered.get(key)) is None:
+            code = float(self.encode(pa.array([value], from_pandas=True))[0])
+            if len(self._remembered) < _VALUES_REMEMBERED:
+                self._remembered[key] = code
+        return code
+
+
+class _Numeric(Coder):
+    def __init__(self, attribute: Attribute) -> None:
+        super().__init__(attribute)
+        self._scale = numbers.Scale.of(attribute)
+        self.span = self._scale.span
+        self._is_as_given = (attribute.kind, attribute.quantity, *self._scale[:2]) == ("numeric", "number", 0, 0)
+
+    def encode(self, column: pa.Array) -> np.ndarray:
+        found, fitted = numbers.read(column, logarithm=self.attribute.kind == "log_ratio"), self.attribute.quantity
+        if found.quantity not in (None, fitted) and found.extent().quantity:
+            raise ProxsqlError(f"the model was fitted on values of the sort {fitted!r}, not {found.quantity!r}")
+        return self._scale(found)
+
+    def one(self, value: Any) -> float:
+        if self._is_as_given and isinstance(value, int | float) and abs(value) < numbers.LARGEST_ENCODED:
+            return float(value)
+        return super().one(value)
+
+
+class _Ordinal(Coder):
+    def __init__(self, attribute: Attribute) -> None:
+        super().__init__(attribute)
+        self._levels, self.span = Levels(attribute.values), max(len(attribute.values) - 1, 1)
+
+    def encode(self, column: pa.Array) -> np.ndarray:
+        return states.translate(*states.distinct(column), self._levels.rank)
+
+
+class _Binary(Coder):
+    """The first state is 1. A fit that saw one state leaves the other to the rows."""
+
+    def __init__(self, attribute: Attribute) -> None:
+        super().__init__(attribute)
+        self._met: list[Any] = []
+
+    def learn(self, column: pa.Array) -> np.ndarray:
+        values, places = states.distinct(column)
+        self._met = states.binary_states(self.attribute, values)
+        return self._encoded(values, places)
+
+    def encode(self, column: pa.Array) -> np.ndarray:
+        return self._encoded(*states.distinct(column))
+
+    def _encoded(self, values: list[Any], places: np.ndarray) -> np.ndarray:
+        possible = states.binary_states(self.attribute, [*self._met, *values])
+        first = [states.state_of(state) for state in (self._met or possible)[:1]]
+        other = ABSENT if self.attribute.kind == "asymmetric" else 0.0
+        return states.translate(values, places, lambda value: 1.0 if [states.state_of(value)] == first else other)
+
+
+class _Labels(Coder):
+    """Labels that the right table lacks are numbered on from its own."""
+
+    def learn(self, column: pa.Array) -> np.ndarray:
+        column = without_blanks(column)
+        refuse_infinite(column)
+        self._folds = self.attribute.kind == "nominal" and is_text(column.type) and column.null_count < len(column)
+        self._vocabulary, codes = Vocabulary.of(column, "labels")
+        if not self._folds:
+            return np.where(codes == NO_LABEL, np.nan, codes)
+        spellings, merged = self._vocabulary.labels.to_pylist(), np.full(len(self._vocabulary) + 1, np.nan)
+        self._known: dict[str, tuple[int, list[str]]] = {}
+        for code, (label, same) in enumerate(self._by_label(spellings).items()):
+            self._known[label], merged[same] = (code, [spellings[at] for at in same]), code
+        return merged[codes]
+
+    def encode(self, column: pa.Array) -> np.ndarray:
+        column = without_blanks(column)
+        refuse_infinite(column)
+        if not (self._folds and is_text(column.type)):
+            codes = self._vocabulary.numbers(column)
+            return np.where(codes == NO_LABEL, np.nan, codes)
+        spellings, places = states.distinct(column)
+        merged, unseen = np.full(len(spellings) + 1, np.nan), len(self._known)
+        for label, same in self._by_label(spellings).items():
+            code, known = self._known.get(label, (unseen, []))
+            if known and (len(same) > 1 or spellings[same[0]] not in known):
+                refuse_meaningful_case([*known, *(spellings[at] for at in same)], compare_exactly(self.attribute.name))
+            merged[same], unseen = code, unseen + (code == unseen)
+        return merged[places]
+
+    def _by_label(self, spellings: list[str]) -> dict[str, list[int]]:
+        return spellings_by_label(spellings, compare_exactly(self.attribute.name))
+
+
+class _Empty(Coder):
+    """The right table may have no value either, so a left row's could not be compared anyway."""
+
+    def learn(self, column: pa.Array) -> np.ndarray:
+        if count_values(self.attribute, column):
+            raise ProxsqlError(
+                f"it had no value when the model was fitted, so there is no kind or range for {example(column)}; "
+                "fit on rows that have some, or leave it out"
+            )
+        return self.encode(column)
+
+    def encode(self, column: pa.Array) -> np.ndarray:
+        return np.full(len(column), np.nan)
+
+
+def count_values(attribute: Attribute, column: pa.Array) -> int:
+    """The rows that are not missing. A place needs both its columns."""
+    columns = column.flatten() if len(attribute.coordinates) == 2 else [column]
+    gaps = [without_blanks(each).is_null(nan_is_null=True).to_numpy(zero_copy_only=False) for each in columns]
+    return len(column) - int(np.count_nonzero(np.logical_or.reduce(gaps)))
+
+
+def coder_of(attribute: Attribute) -> Coder:
+    kinds = dict.fromkeys(NUMBERS, _Numeric) | dict.fromkeys(BINARY, _Binary) | {"ordinal": _Ordinal, EMPTY: _Empty}
+    return kinds.get(attribute.kind, _Labels)(attribute)
