@@ -8,8 +8,9 @@ from proxsql.errors import needs_extra
 
 with needs_extra("plot"):
     from proxsql.plot.dendrograms import dendrogram
+    from proxsql.plot.distances import distances
     from proxsql.plot.explanations import explain
     from proxsql.plot.heatmaps import heatmap
     from proxsql.plot.maps import map
 
-__all__ = ["dendrogram", "explain", "heatmap", "map"]
+__all__ = ["dendrogram", "distances", "explain", "heatmap", "map"]

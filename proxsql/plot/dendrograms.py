@@ -6,12 +6,14 @@ import altair as alt
 import numpy as np
 import polars as pl
 
-from proxsql.api.tables import Frame, Keywords
+from proxsql.api.running import Frame
+from proxsql.api.signatures import with_options
 from proxsql.errors import ProxsqlError, whole_number
 from proxsql.plot.colors import Coloring, color_rows
 from proxsql.plot.margins import color_strip, down, left_names
 from proxsql.plot.subject import counted, read
 from proxsql.plot.tree import Tree, grow_tree
+from proxsql.tables.keywords import Keywords
 
 _MOST_LEAVES = 250  # each may have 20 pieces of the colour strip
 
@@ -23,6 +25,7 @@ class _Node(NamedTuple):
     color: str | None  # if all its rows have the same
 
 
+@with_options(without=("partition_by", "keep", "recall"))
 def dendrogram(
     data: Frame,
     *,
@@ -37,6 +40,10 @@ def dendrogram(
 
     `label` is a column that names the rows. Branches show `color`, a column or a value for each row, or else `k`
     clusters.
+
+    >>> shops = pl.DataFrame({"id": ["a", "b", "c", "d"], "area": [20, 25, 90, 99], "staff": [1, 2, 9, 8]})
+    >>> proxsql.plot.dendrogram(shops, scale="zscore", method="ward").title.text
+    'Hierarchy of 4 rows (ward linkage)'
     """
     with read("plot.dendrogram", data, None, options, label, color) as subject:
         if (leaves := whole_number("leaves", leaves, 2)) > _MOST_LEAVES:

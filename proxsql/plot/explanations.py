@@ -9,25 +9,32 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from proxsql.api.tables import Frame, Keywords
+from proxsql.api.running import Frame
+from proxsql.api.signatures import with_options
 from proxsql.engines.frames.inputs import read_pairs
 from proxsql.errors import ProxsqlError
 from proxsql.operations.explanation import EXPLAIN
 from proxsql.plot.colors import BLUE
 from proxsql.plot.margins import LABEL_WIDTH, down
 from proxsql.plot.subject import Subject, as_text, clipped, counted, read
+from proxsql.tables.keywords import Keywords
 
 _MOST_PAIRS = 8
 _MOST_BARS = 12  # for each pair
 _WIDTH = 360
 
 
+@with_options(without=("keep", "recall"))
 def explain(
     data: Frame, other: Frame = None, *, pairs: Any, label: str | None = None, **options: Unpack[Keywords]
 ) -> alt.LayerChart:
     """The terms of `proxsql.explain` for the first 8 pairs, largest first, with both rows' values.
 
     `pairs` is a frame with left_id and right_id, or a list of pairs of ids. `label` is a column that names the rows.
+
+    >>> shops = pl.DataFrame({"id": ["a", "b", "c", "d"], "area": [20, 25, 90, 99], "staff": [1, 2, 9, 8]})
+    >>> proxsql.plot.explain(shops, pairs=[("a", "b")], measure="manhattan").data.select("attribute", "term").rows()
+    [('area', 5.0), ('staff', 1.0)]
     """
     with read("plot.explain", data, other, options, label, whole_table=False) as subject:
         problem = subject.problem

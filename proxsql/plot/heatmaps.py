@@ -7,16 +7,19 @@ import altair as alt
 import numpy as np
 import polars as pl
 
-from proxsql.api.tables import Frame, Keywords
+from proxsql.api.running import Frame
+from proxsql.api.signatures import with_options
 from proxsql.plot.colors import color_rows
 from proxsql.plot.margins import LABEL_WIDTH, color_strip, down, left_names, name_table
 from proxsql.plot.subject import Subject, counted, read
 from proxsql.plot.tree import grow_tree
+from proxsql.tables.keywords import Keywords
 
 _MOST_BANDS = 70  # 4,900 cells
 _MOST_AVERAGED = 100  # rows of a band
 
 
+@with_options(without=("partition_by", "keep", "recall"))
 def heatmap(
     data: Frame,
     *,
@@ -30,6 +33,10 @@ def heatmap(
 
     `label` is a column that names the rows. A strip beside them shows `color`, a column or a value for each row, or
     else `k` clusters.
+
+    >>> shops = pl.DataFrame({"id": ["a", "b", "c", "d"], "area": [20, 25, 90, 99], "staff": [1, 2, 9, 8]})
+    >>> proxsql.plot.heatmap(shops, measure="manhattan").data.filter(left="a", right="b")["dist"].item()
+    6.0
     """
     with read("plot.heatmap", data, None, options, label, color) as subject:
         tree = grow_tree(subject, method)

@@ -6,11 +6,13 @@ import altair as alt
 import numpy as np
 import polars as pl
 
-from proxsql.api.tables import Frame, Keywords
+from proxsql.api.running import Frame
+from proxsql.api.signatures import with_options
 from proxsql.plot.colors import BLUE, color_rows
 from proxsql.plot.scaling import scale_to_plane
 from proxsql.plot.subject import Subject, counted, read
 from proxsql.plot.tree import grow_tree
+from proxsql.tables.keywords import Keywords
 
 _MOST_POINTS = 5000
 _MOST_NAMED = 150
@@ -18,6 +20,7 @@ _WIDTH = 520
 _NAME_WIDTH, _LETTER_WIDTH, _LINE_HEIGHT, _NAME_GAP = 130, 5.8, 10, 6  # in pixels
 
 
+@with_options(without=("partition_by", "keep", "recall"))
 def map(
     data: Frame,
     *,
@@ -31,6 +34,10 @@ def map(
 
     `label` is a column that names the rows. Points show `color`, a column or a value for each row, or else the `k`
     clusters that `hierarchical` finds by `method`.
+
+    >>> shops = pl.DataFrame({"id": ["a", "b", "c", "d"], "area": [20, 25, 90, 99], "staff": [1, 2, 9, 8]})
+    >>> proxsql.plot.map(shops, scale="zscore", k=2).data.select("label", "color").rows()
+    [('a', '1'), ('b', '1'), ('c', '2'), ('d', '2')]
     """
     with read("plot.map", data, None, options, label, color) as subject:
         plane = scale_to_plane(subject)

@@ -11,9 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from proxsql.engines.frames.call import Call
+from proxsql.engines.frames.reading import Input
 from proxsql.errors import ProxsqlError, blame
 from proxsql.operations.problem import Problem
 from proxsql.search.all_pairs import Matrices
+from proxsql.tables.table import Table
 
 MISSING = "(missing)"
 
@@ -48,17 +50,18 @@ class Subject:
         return self.problem.options.measure.name
 
     def name(self, row: int, table: int = 0) -> str:
-        return as_text(self.names[table][int(row)].as_py())
+        value = self.names[table][int(row)].as_py()
+        return as_text(", ".join(map(str, value.values())) if isinstance(value, dict) else value)
 
     def group_name(self, rows: np.ndarray) -> str:
         name = self.name(rows[0])
         return name if len(rows) == 1 else f"{clipped(name, 24)} and {len(rows) - 1:,} more"
 
-    def note_left_out(self, shown: np.ndarray) -> None:
+    def note_left_out(self, shown: np.ndarray, reason: str = "no distances") -> None:
         absent = np.setdiff1d(np.arange(len(self.problem.left)), shown)
         if len(absent):
             examples = ", ".join(clipped(self.name(row), 20) for row in absent[:3]) + ", …" * (len(absent) > 3)
-            self.notes.append(f"Left out {counted(len(absent))} with no distances: {examples}")
+            self.notes.append(f"Left out {counted(len(absent))} with {reason}: {examples}")
 
     def title(self, text: str) -> alt.TitleParams:
         return alt.TitleParams(text, subtitle=self.notes, anchor="start", subtitleColor="#555", offset=12)
@@ -77,25 +80,25 @@ def read(
 ) -> Iterator[Subject]:
     """Read a chart's arguments. Errors raised inside name `function`."""
     with blame(function):
-        keys = options.get("partition_by")
-        if whole_table and keys is not None:
+        if whole_table and options.get("partition_by") is not None:
             raise ProxsqlError("it compares every row with every other; filter to one partition, or give it as color")
+        if options.get("keep") is not None:
+            raise ProxsqlError("a chart takes no keep; name its rows with label")
         if not isinstance(label, str | int | None):
             raise ProxsqlError(f"label is a {type(label).__name__}; give the name of one column")
-        if label is not None:
-            # No chart partitions, so the label travels as a key: it is read with the rows, and kept out of `on`.
-            given = [] if keys is None else [keys] if isinstance(keys, str | int) else list(keys)
-            keys = list(dict.fromkeys([label, *given]))
-        call = Call(function, data, other, {**options, "partition_by": keys}, color)
-        problem = call.problem().by_id()
-        names = [
-            table.ids if label is None or table.partition is None else table.partition.field(0)
-            for table in problem.tables
-        ]
+        call = Call(function, data, other, {**options, "keep": label}, color)
+        tables = call.tables(by_name=function == "plot.explain")
+        problem = call.problem(tables=tables).by_id()
+        names = [_names(*each) for each in zip(call.inputs, tables, problem.tables, strict=True)]
         # Without `order`, an operation's row numbers are these tables' and not the input's.
-        left, *others = (replace(table, partition=None, order=None) for table in problem.tables)
+        left, *others = (replace(table, order=None) for table in problem.tables)
         problem = replace(problem, left=left, other=others[0] if others else None)
         try:
             yield Subject(problem, names, as_text(call.left.label) if isinstance(call.left.label, str) else None)
         finally:
             problem.options.measure.check()  # a user's measure reports its failure afterwards
+
+
+def _names(roles: Input, as_read: Table, by_id: Table) -> pa.Array:
+    names = as_read.extras[roles.keep[0]] if roles.keep else as_read.ids
+    return names if by_id.order is None else names.take(by_id.order)

@@ -1,6 +1,5 @@
 """The hierarchy that orders a heatmap, shapes a dendrogram and gives a chart's clusters."""
 
-import math
 from copy import copy
 from dataclasses import dataclass
 
@@ -13,7 +12,6 @@ from proxsql.operations.numbering import numbered
 from proxsql.operations.operation import NULL
 from proxsql.plot.anchors import choose_anchors
 from proxsql.plot.subject import Subject
-from proxsql.search.search import nearest
 
 MOST_CLUSTERED = 10_000  # their distances and SciPy's copy take 800 MB
 
@@ -52,7 +50,7 @@ def grow_tree(subject: Subject, method: str) -> Tree:
     [(_, merges)] = linkages(among_anchors, method)
 
     if not is_anchor.all():
-        found = nearest(problem.comparison, problem.groups.only(~is_anchor, is_anchor), 1, math.inf, problem.workers)
+        found = problem.nearest(1, groups=problem.groups.only(~is_anchor, is_anchor))
         placed = np.isfinite(found.dist)
         leaves[found.left[placed]] = leaves[found.right[placed]]
     return Tree(merges, leaves)

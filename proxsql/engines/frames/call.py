@@ -1,121 +1,131 @@
-"""One call of a Python table function: from its arguments to a problem, and from an operation's batches to a frame."""
+"""One call of a Python table function: from its arguments to a problem."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
-import pyarrow as pa
+import numpy as np
 
+from proxsql.columns.arrow import is_sparse
 from proxsql.encodings.options import read_options
-from proxsql.engines.frames.inputs import Input, library_of, open_source, read_pairs
-from proxsql.engines.frames.source import Result
-from proxsql.errors import ProxsqlError, blame, unknown, whole_number
-from proxsql.operations.joins import PAIRWISE
-from proxsql.operations.operation import Operation, Taken
+from proxsql.encodings.precomputed import PRECOMPUTED
+from proxsql.engines.frames import precomputed, roles
+from proxsql.engines.frames.arrays import sparse_table
+from proxsql.engines.frames.collations import Collations
+from proxsql.engines.frames.inputs import array_source, library_of, open_source
+from proxsql.engines.frames.reading import Input
+from proxsql.engines.frames.sides import Sides
+from proxsql.engines.frames.source import Source
+from proxsql.errors import ProxsqlError, unknown, whole_number
 from proxsql.operations.problem import Problem
+from proxsql.operations.registry import OPERATIONS
 from proxsql.runtime.workers import Workers
+from proxsql.tables.conditions import PairRules
+from proxsql.tables.keywords import KEYWORDS, PAIR_KEYWORDS
+from proxsql.tables.table import Table
 
-KEYWORDS = (
-    "on",
-    "id",
-    "other_on",
-    "other_id",
-    "partition_by",
-    "measure",
-    "p",
-    "w",
-    "missing",
-    "scale",
-    "threads",
-    "progress",
-)
+_NAMING_COLUMNS = ("on", "id", "other_on", "other_id", "partition_by", "keep", "within", "before", "differ_by")
+_MANY_COLUMNS = 64
 
 
-def check_keywords(keywords: Mapping[str, Any]) -> None:
-    for name in keywords:
-        if name not in KEYWORDS:
-            raise unknown("option", name, KEYWORDS)
+def check_keywords(keywords: Mapping[str, Any], allowed: Mapping[str, Any] = KEYWORDS) -> None:
+    for name, value in keywords.items():
+        if name not in PAIR_KEYWORDS:
+            raise unknown("option", name, allowed)
+        if name not in allowed and value is not None:
+            raise ProxsqlError(f"it takes no {name}; conditions on pairs are for joins, match and predictions")
 
 
 class Call:
-    """Names and options are checked at once; data is read by `problem`."""
+    """Names and options are checked at once, from the frames' names and types. Data is read by `tables`."""
 
     def __init__(self, name: str, data: Any, other: Any, keywords: Mapping[str, Any], label: Any = None) -> None:
-        check_keywords(keywords)
-        self.name, self.options = name, read_options(keywords)
-        on, id, other_on, other_id, partition_by = map(keywords.get, KEYWORDS[:5])
-        by_column = any(each is not None for each in (on, id, other_on, partition_by, self.options.model))
-        by_column |= isinstance(label, str | int)
-        source = open_source(data, by_column=by_column)
-        self.left = self.right = Input.of(
-            source, self.options, on, id, partition_by, label if other is None else None, label
-        )
-        self.is_self = other is None
-        if other is not None:
-            other_source = open_source(other, by_column=by_column)
-            if other_on is None and (
-                on is not None or set(self.left.on) <= set(other_source.names) or _is_named(data, other)
-            ):
-                other_on = self.left.on
-            self.right = Input.of(
-                other_source, self.options, other_on, id if other_id is None else other_id, partition_by, label
-            )
-        elif other_on is not None or other_id is not None:
+        self.name, self.operation, self.is_self = name, OPERATIONS.get(name), other is None
+        check_keywords(keywords, self.operation.keywords if self.operation else KEYWORDS)
+        self.snapshot = other.snapshot if not library_of(other) and hasattr(other, "snapshot") else None
+        if self.snapshot is None and self.operation and self.operation.defaults:
+            keywords = self.operation.with_defaults(keywords)
+        if precomputed.is_asked_for(keywords):
+            keywords = precomputed.checked(keywords, name, other)
+        self.keywords, self.rules = keywords, PairRules.read(keywords)
+        self.options = read_options(keywords) if self.snapshot is None else self.snapshot.options_for(keywords)
+        if self.is_self and not (keywords.get("other_on") is keywords.get("other_id") is None):
             raise ProxsqlError("other_on and other_id name columns of other, which is not given")
+        self._data = data
+        self._by_column = self._names_columns(label)
+        source = self._open(data, other)
+        sides = Sides(self.options, keywords, self.rules.columns, label)
+        if self.is_self:
+            self.left = self.right = sides.of_one(source)
+        elif self.snapshot is None:
+            self.left, self.right = sides.of_two(source, self._open(other, data))
+        else:
+            self.left, self.right = sides.with_index(source, self.snapshot)
+        self._check_kept()
         threads = keywords.get("threads")
         self._threads = source.threads() if threads is None else whole_number("threads", threads)
-        self._progress = keywords.get("progress")
 
-    def problem(self, streams: bool = False) -> Problem:
-        other = None if self.is_self else self.right.read(self.options)
-        workers = Workers(self._threads, self._progress, self.name)
-        return Problem(self.left.read(self.options), other, self.options, workers, streams)
+    def _names_columns(self, label: Any) -> bool:
+        """Whether an array's columns have to be told apart."""
+        if self.options.model is not None or roles.is_name(label) or (self.operation and self.operation.fills):
+            return True
+        return any(self.keywords.get(each) is not None for each in _NAMING_COLUMNS)
 
-
-def _is_named(*tables: Any) -> bool:
-    """Whether all have column names; a NumPy array is paired with a frame by position."""
-    return not any(hasattr(table, "__array_interface__") and not library_of(table) for table in tables)
-
-
-def run(operation: Operation, data: Any, other: Any, keywords: Mapping[str, Any], **given: Any) -> Any:
-    """The operation's result as the same kind of frame as `data`."""
-    with blame(operation.name):
-        if operation.label and given[operation.label] is None:
-            raise ProxsqlError(f"{operation.label} is missing; name its column")
-        call = Call(operation.name, data, other, keywords, given.get(operation.label or ""))
-        arguments = operation.read_arguments(given, call.options)
-        # A relation cannot be read while its connection runs the query that asks for the result.
-        is_lazy = call.left.source.is_lazy
-        ready = None if is_lazy else call.problem()
-        pairs = read_pairs(given["pairs"]) if operation.takes_pairs else None
-
-        def batches(streams: bool) -> Iterator[pa.RecordBatch]:
-            with blame(operation.name):
-                problem = ready.afresh(streams) if ready else call.problem(streams)
-            problem.pairs = pairs or problem.pairs
-            values = {
-                Taken.LEFT_ID: problem.left.ids,
-                Taken.RIGHT_ID: problem.right.ids,
-                Taken.LABEL: problem.right.label,
-            }
-            for batch in operation.batches(problem, arguments):
-                columns = zip(batch, operation.columns.values(), strict=True)
-                arrays = [values[kind].take(column) if isinstance(kind, Taken) else column for column, kind in columns]
-                yield pa.record_batch(arrays, names=list(operation.columns))
-
-        return call.left.source.deliver(Result(*_describe(operation, call), batches, operation is PAIRWISE))
-
-
-def _describe(operation: Operation, call: Call) -> tuple[dict[str, pa.DataType], dict[str, Any]]:
-    roles = {
-        Taken.LEFT_ID: (call.left.source, call.left.id),
-        Taken.RIGHT_ID: (call.right.source, call.right.id),
-        Taken.LABEL: (call.right.source, call.right.label),
-    }
-    types, origins = {}, {}
-    for name, kind in operation.columns.items():
-        source, column = roles[kind] if isinstance(kind, Taken) else (None, None)
-        if source is not None and isinstance(column, str):
-            types[name], origins[name] = source.field(column).type, (source, column)
+    def _open(self, data: Any, beside: Any) -> Source:
+        if self.options.measure is PRECOMPUTED and isinstance(data, np.ndarray):
+            return array_source(precomputed.row_numbers(data))
+        if library_of(data) != "scipy" or not hasattr(data, "tocsr"):
+            return open_source(data, by_column=self._by_column)
+        if self.snapshot is not None:
+            beside_dense = not is_sparse(self.snapshot.parts[0].segment.table.rows.type)
         else:
-            types[name] = kind if source is None else getattr(column, "type", pa.int64())
-    return types, origins
+            beside_dense = isinstance(beside, np.ndarray) or self.options.measure is PRECOMPUTED
+        return array_source(sparse_table(data, self.options, beside_dense=beside_dense))
+
+    def _check_kept(self) -> None:
+        for name in () if self.keywords.get("keep") is None else roles.listed(self.keywords["keep"]):
+            if not roles.present_names([name], self.left.keep) + roles.present_names([name], self.right.keep):
+                raise unknown("column", name, self.left.source.names + self.right.source.names)
+
+    @property
+    def inputs(self) -> list[Input]:
+        return [self.left] if self.is_self else [self.left, self.right]
+
+    @cached_property
+    def collations(self) -> Collations | None:
+        return Collations.of(self.inputs) if self.snapshot is None else None
+
+    def read(self, side: Input, *, by_name: bool = True, part: Source | None = None, first: int = 0) -> Table:
+        """One input, or a `part` of it. Unless they are needed `by_name`, many columns are read as one block."""
+        if self.snapshot is not None and side is self.right:
+            table = self.snapshot.table(side.label)
+            return replace(
+                table, extras={**table.extras, **{name: table.extras[kept] for name, kept in side.conditions.items()}}
+            )
+        nameless = (
+            not by_name
+            and len(side.on) > _MANY_COLUMNS
+            and self.options.model is None
+            and self.snapshot is None
+            and not isinstance(self.options.weights, Mapping)
+            and list(self.right.paired_as or self.right.on) == self.left.on
+        )
+        return side.read(self.options, nameless=nameless, part=part, first=first)
+
+    def tables(self, *, by_name: bool = True) -> list[Table]:
+        return [self.read(each, by_name=by_name) for each in self.inputs]
+
+    def workers(self) -> Workers:
+        return Workers(self._threads, self.keywords.get("progress"), self.name)
+
+    def problem(self, streams: bool = False, tables: Sequence[Table] | None = None) -> Problem:
+        """The problem of `tables`, which by default are read now."""
+        tables = tables or self.tables()
+        if self.collations:
+            tables = [self.collations.of_table(side, table) for side, table in enumerate(tables)]
+        other = None if self.is_self else tables[-1]
+        problem = Problem(tables[0], other, self.options, self.workers(), streams, rules=self.rules)
+        if self.snapshot is not None:
+            return replace(problem, index=self.snapshot)
+        return precomputed.posed(problem, self._data) if self.options.measure is PRECOMPUTED else problem

@@ -1,6 +1,7 @@
 """Polars frames in and out of the table functions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -11,65 +12,113 @@ from polars.io.plugins import register_io_source
 
 from proxsql.columns.arrow import Column
 from proxsql.engines.frames.polars_values import to_arrow
-from proxsql.engines.frames.source import Result, Source
+from proxsql.engines.frames.source import BATCH_ROWS, Result, Source, as_arrow
+from proxsql.engines.frames.widening import was_widened
 
 
 def _frame(data: pa.Table | pa.RecordBatch, result: Result) -> pl.DataFrame:
     """Ids and labels keep the type they came with."""
     frame = pl.DataFrame(data)
-    kinds = {
-        name: source.schema[column]
-        for name, (source, column) in result.origins.items()
-        if isinstance(source, PolarsSource)
-    }
-    changed = {name: kind for name, kind in kinds.items() if frame.schema[name] != kind}
-    return frame.cast(changed) if changed else frame  # type: ignore[arg-type]
+    for name, (source, column) in result.origins.items():
+        if isinstance(source, PolarsSource) and (kind := source.schema[column]) != frame[name].dtype:
+            is_object = kind == pl.Object
+            frame = frame.with_columns(
+                pl.Series(name, data[name].to_pylist(), kind) if is_object else frame[name].cast(kind)
+            )
+    return frame
 
 
-class NumpySource(Source):
+class ArraySource(Source):
     """An array, already wrapped as an Arrow table, whose results are Polars frames."""
+
+    has_names = False
 
     def deliver(self, result: Result) -> Any:
         return _frame(result.table(), result)
 
+    def with_columns(self, held: Source, filled: Mapping[str, pa.Array]) -> Any:
+        return pl.DataFrame(super().with_columns(held, filled))
 
-class PolarsSource(NumpySource):
+
+class PolarsSource(Source):
     def __init__(self, data: pl.DataFrame | pl.LazyFrame) -> None:
         super().__init__(data)
-        self.is_lazy = isinstance(data, pl.LazyFrame)
+        self.is_lazy = self.can_stream = isinstance(data, pl.LazyFrame)
 
     @cached_property
     def schema(self) -> pl.Schema:
         return self.data.collect_schema()
 
-    @property
-    def names(self) -> list[str]:
-        return self.schema.names()
+    @cached_property
+    def columns(self) -> list[str]:
+        return self.schema.names() if self.is_lazy else self.data.columns
+
+    def _select(self, names: Sequence[str]) -> Any:
+        """By position, since a name such as "^a$" would be read as a pattern."""
+        places = {name: place for place, name in enumerate(self.columns)}
+        return self.data.select(pl.nth([places[name] for name in names]))
 
     def read(self, names: Sequence[str]) -> list[Column]:
-        frame = self.data
-        if self.is_lazy:  # by position, since a name such as "^a$" would be read as a pattern
-            frame = frame.select(pl.nth([self.names.index(name) for name in names])).collect()
+        frame = self._select(names).collect() if self.is_lazy else self.data
         return [to_arrow(frame.get_column(name)) for name in names]
+
+    def read_objects(self, name: str) -> Sequence[Any] | None:
+        is_object = not self.is_lazy and self.data.get_column(name).dtype == pl.Object
+        return self.data.get_column(name).to_list() if is_object else None
+
+    def read_block(self, names: Sequence[str]) -> Any:
+        # A second reading of a LazyFrame, for the other roles, might order the rows differently.
+        if self.is_lazy or len(self.data) > BATCH_ROWS:
+            return None
+        block = self.data if list(names) == self.columns else self._select(names)
+        kinds = set(block.dtypes)
+        is_plain = all(kind.is_float() or (kind.is_integer() and kind not in (pl.Int128, pl.UInt128)) for kind in kinds)
+        return block.to_numpy(order="c") if is_plain else None
+
+    def batches(self, names: Sequence[str], sort_by: str | None = None) -> Generator[pa.Table, None, None]:
+        frame = self._select(names)
+        frame = frame if sort_by is None else frame.sort(pl.nth(names.index(sort_by)))
+        for batch in frame.collect_batches(chunk_size=BATCH_ROWS):
+            yield pa.table([to_arrow(column) for column in batch], names)
 
     def expand(self, on: Any) -> Any:
         return cs.expand_selector(self.schema, on) if cs.is_selector(on) else on
 
     def field(self, name: str) -> pa.Field:
+        if self.schema[name] == pl.Object:
+            return pa.field(name, self.read([name])[0].type)
         return to_arrow(pl.Series(name, dtype=self.schema[name]).to_frame().to_struct()).type.field(0)
 
     def threads(self) -> int:
         return pl.thread_pool_size()
 
+    def held(self) -> Source:
+        return PolarsSource(self.data.collect()) if self.is_lazy else self
+
+    def with_columns(self, held: Source, filled: Mapping[str, pa.Array]) -> Any:
+        columns = []
+        for name, values in filled.items():
+            new, kind = pl.Series(name, values), self.schema[name]
+            if isinstance(kind, pl.Enum):
+                kind = pl.Enum(
+                    pl.concat([kind.categories, new.drop_nulls().cast(pl.String)]).unique(maintain_order=True)
+                )
+            if kind != pl.Object and not was_widened(values.type, self.field(name).type):
+                with suppress(pl.exceptions.PolarsError):  # a donor's value may not fit
+                    new = new.cast(kind)
+            columns.append(new)
+        frame = held.data.with_columns(columns)
+        return frame.lazy() if self.is_lazy else frame
+
     def deliver(self, result: Result) -> Any:
         if not self.is_lazy:
-            return super().deliver(result)
+            return _frame(result.table(), result)
 
         def scan(
             columns: list[str] | None, predicate: pl.Expr | None, limit: int | None, _: int | None
         ) -> Iterator[pl.DataFrame]:
             for batch in result.batches(True):
-                frame = _frame(batch, result)
+                frame = _frame(as_arrow(batch), result)
                 if limit is not None:
                     frame, limit = frame.head(limit), limit - len(frame)
                 frame = frame if predicate is None else frame.filter(predicate)
@@ -77,4 +126,4 @@ class PolarsSource(NumpySource):
                 if limit is not None and limit <= 0:
                     return
 
-        return register_io_source(scan, schema=_frame(pa.schema(result.columns).empty_table(), result).schema)
+        return register_io_source(scan, schema=_frame(result.schema().empty_table(), result).schema)

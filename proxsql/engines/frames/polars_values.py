@@ -6,6 +6,8 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
+from proxsql.engines.frames.objects import from_objects
+
 
 @lru_cache
 def _exportable(dtype: Any) -> Any:
@@ -24,6 +26,6 @@ def _exportable(dtype: Any) -> Any:
 def to_arrow(series: pl.Series) -> pa.ChunkedArray:
     dtype = series.dtype
     if dtype == pl.Object:
-        return pa.chunked_array([series.to_list()])
+        return pa.chunked_array([from_objects(series.to_list(), series.name)])
     exportable = _exportable(dtype)
     return pa.chunked_array(series if exportable == dtype else series.cast(exportable))

@@ -1,44 +1,105 @@
-"""What a table function needs from a frame, and the frames that belong to no engine: Arrow, pandas and NumPy."""
+"""What a table function needs from a frame, and what it hands back. A PyArrow table needs no more than this."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from proxsql.columns.arrow import Column
-from proxsql.errors import ProxsqlError
+from proxsql.engines.frames.widening import like_arrow
+
+BATCH_ROWS = 1 << 13
+
+
+class Origin(NamedTuple):
+    """A column of an input."""
+
+    source: "Source"
+    name: str
+
+
+class Picked(NamedTuple):
+    """Some rows of an input's column. An engine may take them from its own copy, which keeps its own type."""
+
+    values: pa.Array
+    rows: pa.Array
+
+    def as_arrow(self) -> pa.Array:
+        return self.values.take(self.rows)
+
+
+Batch = dict[str, pa.Array | Picked]
+
+
+def as_arrow(batch: Batch) -> pa.RecordBatch:
+    arrays = [column.as_arrow() if isinstance(column, Picked) else column for column in batch.values()]
+    return pa.RecordBatch.from_arrays(arrays, list(batch))
 
 
 @dataclass(frozen=True)
 class Result:
     """A result that has not been computed yet."""
 
-    columns: dict[str, pa.DataType]
-    origins: dict[str, tuple["Source", str]]  # the input column that a result column's values come from
-    batches: Callable[[bool], Iterator[pa.RecordBatch]]  # given whether they are consumed as they come
-    grows_as_square: bool
+    columns: dict[str, pa.DataType | Origin]
+    batches: Callable[[bool], Iterator[Batch]]  # given whether they are consumed as they come
+    per_row: bool = False  # it has a row for each input row, in the same order
+    grows_as_square: bool = False
+    in_parts: bool = False  # its input is read part by part, and may not fit in memory
+
+    @property
+    def origins(self) -> dict[str, Origin]:
+        return {name: kind for name, kind in self.columns.items() if isinstance(kind, Origin)}
+
+    def schema(self) -> pa.Schema:
+        types = {name: source.field(column).type for name, (source, column) in self.origins.items()}
+        return pa.schema(self.columns | types)
 
     def table(self) -> pa.Table:
-        batches = list(self.batches(False))
-        return pa.Table.from_batches(batches, None if batches else pa.schema(self.columns))
+        batches = [as_arrow(batch) for batch in self.batches(False)]
+        return pa.Table.from_batches(batches, None if batches else self.schema())
 
 
 class Source:
     """A PyArrow table, or anything that exports an Arrow stream."""
 
-    is_lazy = False
+    is_lazy = False  # it is read when its result is, and not by the call
+    has_names = True  # False for an array, whose columns only have positions
+    can_stream = False  # it has `batches`
+    has_collations = False
 
     def __init__(self, data: Any) -> None:
         self.data = data
 
-    @property
-    def names(self) -> list[str]:
+    @cached_property
+    def columns(self) -> list[str]:
         return self.data.column_names
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Whatever can be named in a role: the columns, and a pandas index."""
+        return self.columns
+
+    @property
+    def index_name(self) -> str | None:
+        """The one of `names` that the frame itself identifies its rows by."""
+        return None
 
     def read(self, names: Sequence[str]) -> list[Column]:
         return [self.data[name] for name in names]
+
+    def read_objects(self, name: str) -> Sequence[Any] | None:
+        """A column's cells, if they are Python objects."""
+        return None
+
+    def read_block(self, names: Sequence[str]) -> Any:
+        """The columns as a 2-D NumPy array, if they are plain numbers and that is quicker than one by one."""
+        return None
+
+    def batches(self, names: Sequence[str], sort_by: str | None = None) -> Generator[pa.Table, None, None]:
+        """These columns, a few thousand rows at a time, without holding the rest."""
+        raise NotImplementedError
 
     def field(self, name: str) -> pa.Field:
         return self.data.schema.field(name)
@@ -51,53 +112,28 @@ class Source:
         """The ids in a type that sorts as the engine sorts them."""
         return ids
 
+    def collation(self, name: str) -> Callable[[pa.Array], pa.Array] | None:
+        """If the engine's = overlooks some differences in this column's text, a function that takes them away."""
+        return None
+
+    def aligned(self, values: Any) -> Any:
+        """A value for each row, in the order of the rows."""
+        return values
+
     def threads(self) -> int:
         return pa.cpu_count()
 
+    def held(self) -> "Source":
+        """The same rows, in an order that is the same at each reading."""
+        return self
+
+    def with_columns(self, held: "Source", filled: Mapping[str, pa.Array]) -> Any:
+        """This kind of frame, of `held` with new values in some columns, which keep their types where they can."""
+        table = held.data
+        for name, values in filled.items():
+            values = like_arrow(values, table[name])
+            table = table.set_column(table.column_names.index(name), name, values)
+        return table
+
     def deliver(self, result: Result) -> Any:
         return result.table()
-
-
-class PandasSource(Source):
-    @property
-    def names(self) -> list[str]:
-        return list(map(str, self.data.columns))
-
-    def read(self, names: Sequence[str]) -> list[Column]:
-        columns = []
-        for name in names:
-            try:
-                columns.append(pa.array(self.data.iloc[:, self.names.index(name)], from_pandas=True))
-            except (pa.ArrowException, OverflowError) as error:
-                raise ProxsqlError(f"column {name!r} does not hold values of one type ({error}); convert it") from None
-        return columns
-
-    def field(self, name: str) -> pa.Field:
-        return pa.field(name, self.read([name])[0].type)
-
-    def deliver(self, result: Result) -> Any:
-        import pandas as pd
-
-        def series(column: pa.ChunkedArray) -> Any:
-            # By default integers with gaps would become floats, which changes large ids.
-            if column.null_count and pa.types.is_integer(column.type):
-                return pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
-            return column.to_pandas()
-
-        table = result.table()
-        return pd.DataFrame({name: series(table[name]) for name in table.column_names}, copy=False)
-
-
-def numpy_table(array: np.ndarray, by_column: bool) -> pa.Table:
-    """A 2-D array as one vector column without a copy, or as columns named by position."""
-    if array.ndim != 2 or array.shape[1] == 0:
-        raise ProxsqlError(f"the array has shape {array.shape}; it needs one row for each item and at least one column")
-    if isinstance(array, np.ma.MaskedArray):
-        array = np.ma.filled(array.astype(np.float64 if array.dtype.kind in "biuf" else object), np.nan)
-    array = np.asarray(array, array.dtype.newbyteorder("="))
-    try:
-        if by_column or array.dtype.kind not in "biuf":
-            return pa.table({str(i): pa.array(column, from_pandas=True) for i, column in enumerate(array.T)})
-        return pa.table({"v": pa.FixedSizeListArray.from_arrays(pa.array(array.ravel()), array.shape[1])})
-    except pa.ArrowException as error:
-        raise ProxsqlError(f"cannot read an array of {array.dtype} ({error})") from None
