@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from proxsql.api.clusters import dbscan, hierarchical, kmedoids, silhouette
 from proxsql.api.custom import measure
+from proxsql.api.distance import distance
 from proxsql.api.gower import Gower
 from proxsql.api.predictions import check_metric, knn_classify, knn_outliers, lof, match
 from proxsql.api.tables import explain, knn_join, matrix, measures, pairwise, radius_join
@@ -23,6 +24,7 @@ __all__ = [
     "check_metric",
     "connect",
     "dbscan",
+    "distance",
     "explain",
     "hierarchical",
     "kmedoids",

@@ -9,6 +9,7 @@ from proxsql.encodings.bits import Bits
 from proxsql.encodings.gower.encoding import Mixed
 from proxsql.encodings.places import Places
 from proxsql.encodings.positions import Positions
+from proxsql.encodings.precomputed import Precomputed
 from proxsql.encodings.series import Series
 from proxsql.encodings.sparse import Maps, Sets
 from proxsql.encodings.text import Text, Trigrams
@@ -17,7 +18,20 @@ from proxsql.maths.model import Measure
 
 ENCODINGS: dict[str, type[Encoding]] = {
     each.name: each
-    for each in (Vectors, Distributions, Places, Positions, Bits, Sets, Maps, Mixed, Series, Text, Trigrams)
+    for each in (
+        Vectors,
+        Distributions,
+        Places,
+        Positions,
+        Bits,
+        Sets,
+        Maps,
+        Mixed,
+        Series,
+        Text,
+        Trigrams,
+        Precomputed,
+    )
 }
 
 

@@ -87,7 +87,7 @@ class PairRules:
             raise ProxsqlError(f"before is {before!r}; give the name of one column")
         ranges = [_range(str(column), ends) for column, ends in (within or {}).items()]
         ranges += [] if before is None else [_Range(str(before), None, _End(Fraction(0)), True)]
-        keys = () if differ_by is None else [differ_by] if isinstance(differ_by, str | int) else differ_by
+        keys = () if differ_by is None else differ_by if isinstance(differ_by, list | tuple) else [differ_by]
         return PairRules(tuple(ranges), tuple(map(str, keys)))
 
     @property

@@ -19,7 +19,14 @@ def warp_kernel() -> int:
     """
 
     def trace(
-        flow: Flow, series: Integer, length: Integer, panel: Integer, lengths: Integer, band: Integer, limit: Lanes, sums: Integer
+        flow: Flow,
+        series: Integer,
+        length: Integer,
+        panel: Integer,
+        lengths: Integer,
+        band: Integer,
+        limit: Lanes,
+        sums: Integer,
     ) -> Integer:
         infinite, sizes = flow.constant(math.inf, LANES), lengths.load(0, LANES)
         shortest, longest = (Integer(flow.builder, sizes.convert("fptosi", I64).lane(at)) for at in (0, LANES - 1))
