@@ -29,11 +29,8 @@ def run(request, con):
         frame = pl.DataFrame({"x": column}).with_row_index("id")
         if request.param == "duckdb":
             con.register("docs", frame.to_arrow())
-            result = con.sql(
-                "SELECT tf_idf FROM tf_idf('docs', id, x)"
-                if helper is tf_idf
-                else f"SELECT {helper.__name__}(x) FROM docs"
-            )
+            call = "tf_idf FROM tf_idf('docs', id, x)" if helper is tf_idf else f"{helper.__name__}(x) FROM docs"
+            result = con.sql(f"SELECT {call}")
             assert result.types == ["VARCHAR" if helper is clean_text else "MAP(VARCHAR, DOUBLE)"]
             return [value for (value,) in result.fetchall()]
         if request.param == "eager":

@@ -44,6 +44,7 @@ def _compare_texts(address: int, count: int, out_address: int) -> int:
     kernels = view(call.batch, _TEXT_KERNELS, 1)[0]
     first, second = scratch(_SCRATCH_WORDS), scratch(_SCRATCH_WORDS)
     for row in range(count):
+        call.found = row
         (a, a_size), (b, b_size) = span(call.a, row), span(call.b, row)
         a, b = a + call.a.data, b + call.b.data
         if max(a_size, b_size) > _LONGEST_IN_PLACE:
@@ -60,12 +61,13 @@ def _compare_texts(address: int, count: int, out_address: int) -> int:
                 out[row] = np.nan
             else:
                 out[row] = call_float(kernels.wide, first, a_length, second, b_length, kernels.similarity)
+    call.found = count
     return Fault.NONE.value
 
 
 @cache
 def text_loop(function: Function, is_composed: bool = False) -> tuple[Record, int]:
-    """A call without its columns, and the address of `(call, rows, out)`, which may decline unusual text."""
+    """A call without its columns, and the address of `(call, rows, out)`, which may decline the row at `found`."""
     measure, reading = function.measure, reading_of(function.measure)
     kernels = Record(
         _TEXT_KERNELS,
@@ -80,11 +82,17 @@ def text_loop(function: Function, is_composed: bool = False) -> tuple[Record, in
     return Record(CALL, batch=kernels.address).keeping(kernels), address
 
 
-def _in_place(function: Function, sides: list[pa.Array], out: np.ndarray, *, is_composed: bool) -> bool:
+def _rest(sides: list[pa.Array], first: int, stop: int | None = None) -> list[pa.Array]:
+    return [side if len(side) == 1 else side[first:stop] for side in sides]
+
+
+def _in_place(function: Function, sides: list[pa.Array], out: np.ndarray, *, is_composed: bool) -> int:
+    """How many rows it compared."""
     shared, address = text_loop(function, is_composed)
     call, (a, b) = shared.copy(), (described(side, constant=len(side) == 1) for side in sides)
     call.update(a=a, b=b)
-    return _LOOP(address)(call.address, len(out), out.ctypes.data) == Fault.NONE
+    _LOOP(address)(call.address, len(out), out.ctypes.data)
+    return int(call.value["found"])
 
 
 def _encoded(function: Function, sides: list[pa.Array], out: np.ndarray) -> None:
@@ -96,16 +104,20 @@ def _encoded(function: Function, sides: list[pa.Array], out: np.ndarray) -> None
         out[rows] = distances(left[rows], right[rows])
 
 
+def _compare_piece(function: Function, sides: list[pa.Array], out: np.ndarray) -> None:
+    for is_composed in (False, True) if function.measure.built_in else ():
+        sides = [*map(composed, sides)] if is_composed else sides
+        done = _in_place(function, sides, out, is_composed=is_composed)
+        if done == len(out):
+            return
+        sides, out = _rest(sides, done), out[done:]
+    _encoded(function, sides, out)
+
+
 def compare_text(function: Function, kind: Any, given: Mapping[str, pa.Array], out: np.ndarray) -> bool:
     """Write the function's value for each row, and say if any is NaN. A one-row argument is a constant."""
     columns = [Text.checked(given[role], function.measure) for role in "ab"]
     for first in range(0, len(out), _ROWS_IN_A_PIECE):
-        rows = slice(first, first + _ROWS_IN_A_PIECE)
-        sides = [column if len(column) == 1 else column[rows] for column in columns]
-        is_done = function.measure.built_in and (
-            _in_place(function, sides, out[rows], is_composed=False)
-            or _in_place(function, [*map(composed, sides)], out[rows], is_composed=True)
-        )
-        if not is_done:
-            _encoded(function, sides, out[rows])
+        stop = first + _ROWS_IN_A_PIECE
+        _compare_piece(function, _rest(columns, first, stop), out[first:stop])
     return bool(np.isnan(out.sum()))
