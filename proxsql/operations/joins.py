@@ -1,7 +1,7 @@
 """matrix, pairwise, knn_join and radius_join."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +12,15 @@ from proxsql.operations.operation import REQUIRED, Argument, Batch, Operation, T
 from proxsql.operations.problem import Problem
 from proxsql.rows.groups import NO_GROUP
 from proxsql.runtime.memory import require_memory
-from proxsql.search import search
-from proxsql.search.all_pairs import AllPairs, Matrices
+from proxsql.search.all_pairs import Matrices
+from proxsql.search.collect import NO_NEIGHBOUR
+from proxsql.search.listing import AllPairs
+from proxsql.tables.table import Table
 
 PAIR_COLUMNS = {"left_id": Taken.LEFT_ID, "right_id": Taken.RIGHT_ID, "dist": pa.float64()}
 NEIGHBOUR_COLUMNS = PAIR_COLUMNS | {"rank": pa.int64()}
+_ID_SAMPLE = 1024
+_BYTES_TO_SORT_A_PAIR = 64
 
 
 def count(name: str, value: object, options: Options) -> int:
@@ -44,36 +48,58 @@ def matrix(problem: Problem, condensed: bool) -> np.ndarray:
     return out
 
 
+def _mean_id_bytes(table: Table) -> float:
+    return table.ids.nbytes / max(len(table), 1)
+
+
+def _id_bytes(table: Table, rows: np.ndarray) -> float:
+    """What these rows' ids take in a result, where one long id may be repeated many times."""
+    sample = rows[:: 1 + len(rows) // _ID_SAMPLE]
+    sample = sample[sample != NO_NEIGHBOUR]
+    if not len(sample) or pa.types.is_primitive(table.ids.type):
+        return len(rows) * _mean_id_bytes(table)
+    return len(rows) / len(sample) * table.ids.take(sample).nbytes
+
+
+def _with_room_for_ids(problem: Problem, columns: Sequence[np.ndarray], remedy: str) -> Batch:
+    if (size := len(columns[0])) > _ID_SAMPLE:
+        needed = _id_bytes(problem.left, columns[0]) + _id_bytes(problem.right, columns[1])
+        require_memory(needed + 16 * size, f"a result of {size:,} pairs", remedy)
+    return columns
+
+
 def _pairwise(problem: Problem) -> Iterator[Batch]:
     pairs = AllPairs(problem.comparison, problem.groups)
     if not problem.streams:
-        row_bytes = 16 + sum(table.ids.nbytes / max(len(table), 1) for table in (problem.left, problem.right))
+        row_bytes = 16 + _mean_id_bytes(problem.left) + _mean_id_bytes(problem.right)
         remedy = "use knn_join, or stream them from SQL or a LazyFrame"
-        require_memory(len(pairs) * row_bytes, f"a result of {len(pairs):,} pairs", remedy)
+        require_memory(pairs.count * row_bytes, f"a result of {pairs.count:,} pairs", remedy)
     return pairs.batches(problem.workers)
 
 
 def _knn_join(problem: Problem, k: int, radius: float | None) -> Iterator[Batch]:
-    yield search.nearest(
-        problem.comparison, problem.groups, k, math.inf if radius is None else radius, problem.workers
-    )[:4]
+    yield _with_room_for_ids(problem, problem.nearest(k, radius)[:4], "lower k")
 
 
 def _radius_join(problem: Problem, radius: float) -> Iterator[Batch]:
-    batches, total = [], 0
-    for batch in search.within(problem.comparison, problem.groups, radius, problem.workers):
+    batches, total, remedy = [], 0, "lower the radius, or use knn_join"
+    id_bytes = _mean_id_bytes(problem.left) + _mean_id_bytes(problem.right)
+    for batch in problem.within(radius):
         batches.append(batch)
         total += len(batch)
-        require_memory(total * 64, f"a result of over {total:,} pairs", "lower the radius, or use knn_join")
+        require_memory(total * (_BYTES_TO_SORT_A_PAIR + id_bytes), f"a result of over {total:,} pairs", remedy)
     if total:
         pairs = np.concatenate(batches)
         batches.clear()
         order = np.argsort(pairs["left"] * len(problem.right) + pairs["right"])
-        yield [pairs[name][order] for name in ("left", "right", "dist")]
+        columns = [pairs[name][order] for name in ("left", "right", "dist")]
+        del pairs, order
+        yield _with_room_for_ids(problem, columns, remedy)
 
 
-PAIRWISE = Operation("pairwise", _pairwise, PAIR_COLUMNS, other="optional")
-KNN_JOIN = Operation(
-    "knn_join", _knn_join, NEIGHBOUR_COLUMNS, {"k": Argument(count, REQUIRED), "radius": Argument(distance)}, "optional"
+_join = partial(Operation, other="optional", takes_conditions=True)
+PAIRWISE = _join("pairwise", _pairwise, PAIR_COLUMNS)
+KNN_JOIN = _join(
+    "knn_join", _knn_join, NEIGHBOUR_COLUMNS, {"k": Argument(count, REQUIRED), "radius": Argument(distance)}
 )
-RADIUS_JOIN = Operation("radius_join", _radius_join, PAIR_COLUMNS, {"radius": Argument(distance, REQUIRED)}, "optional")
+RADIUS_JOIN = _join("radius_join", _radius_join, PAIR_COLUMNS, {"radius": Argument(distance, REQUIRED)})

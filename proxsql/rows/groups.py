@@ -47,12 +47,12 @@ class Slots(NamedTuple):
 
     @property
     def sizes(self) -> np.ndarray:
-        return np.diff(self.starts)
+        return self.starts[1:] - self.starts[:-1]
 
     @property
     def groups(self) -> np.ndarray:
         """Each slot's group."""
-        return np.repeat(np.arange(len(self.starts) - 1), self.sizes)
+        return np.arange(len(self.starts) - 1).repeat(self.sizes)
 
     def in_group(self, group: int) -> np.ndarray:
         return self.rows[self.starts[group] : self.starts[group + 1]]

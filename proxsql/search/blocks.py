@@ -1,78 +1,135 @@
-"""The strategy that works for every measure: screen all pairs, a cache-sized block at a time."""
+"""What the strategies that look at every pair share: cutting the work into blocks, and tiling each of them."""
 
+from abc import abstractmethod
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from proxsql.compiler.addresses import address_of, aligned, view
-from proxsql.compiler.jit import helper, loop
+from proxsql.compiler.addresses import Record, call_int
+from proxsql.compiler.jit import loop
 from proxsql.compiler.simd.tiles import STRIP
-from proxsql.rows.base import SCORER
-from proxsql.rows.bits import from_counts
-from proxsql.search.collect import UNKNOWN, confirm, item, stopped, visit
-from proxsql.search.panels import CHUNK, bench_size, pack_panels, pack_strip, run_length, set_up_bench
+from proxsql.rows.groups import Slots
+from proxsql.search.collect import item, stopped
+from proxsql.search.hits import for_searching, visit
+from proxsql.search.panels import CHUNK, pack_panels, pack_strip, with_buffers
+from proxsql.search.strategy import BlockKernel, Job, Plan, Strategy, Task, task_on
+from proxsql.search.tiling import TileRows, Tiling
 
-_TOO_FEW_ROWS = 3  # packing costs about as much as comparing with this many rows
-
-
-@helper
-def _pair_by_pair(search: Any, block: np.ndarray) -> None:
-    for first in range(block[2], block[3], CHUNK):
-        for a in range(block[0], block[1]):
-            if stopped(search):
-                return
-            for b in range(max(first, a + 1) if search.mirror else first, min(first + CHUNK, block[3])):
-                confirm(search, a, b, UNKNOWN)
+_BLOCK = 2048
+_TILES_FROM_PAIRS = 4096
+_TILES_FROM_ROWS = 8  # with fewer rows on one side, preparing the other costs more than tiles save
 
 
-@helper
-def _counts_rule_out(search: Any, first_row: int, rows: int, first_column: int, columns: int) -> bool:
-    """With slots sorted by their counts of ones, whether even the closest counts are too far apart."""
-    row_sizes = view(search.left_sizes + 8 * first_row, np.float64, rows)
-    column_sizes = view(search.right_sizes + 8 * first_column, np.float64, columns)
-    fewer, more = min(row_sizes[-1], column_sizes[-1]), max(row_sizes[0], column_sizes[0])
-    if fewer >= more:
-        return False
-    closest = from_counts(view(search.scorer, SCORER, 1)[0], fewer, fewer, more, search.screen.total)
-    for slot in range(first_row, first_row + rows):
-        if not closest > item(search.limits, np.float64, slot):
-            return False
-    for slot in range(first_column, first_column + columns if search.mirror and search.starts else 0):
-        if not closest > item(search.limits, np.float64, slot):
-            return False
-    return True
+def is_sizeable(job: Job) -> bool:
+    """Whether the job repays building anything at all."""
+    lefts = _TILES_FROM_ROWS if job.kept else len(job.left.rows)
+    return job.pairs >= _TILES_FROM_PAIRS and min(lefts, len(job.right.rows)) >= _TILES_FROM_ROWS
 
 
-@helper
-def _screened(search: Any, block: np.ndarray, bench: int, panels: int) -> None:
-    screen = search.screen
-    for run in range(block[2], block[3], run_length(screen)):
-        run_end = min(run + run_length(screen), block[3])
-        pack_panels(screen, view(search.right_rows + 8 * run, np.int64, run_end - run), panels)
-        for strip in range(block[0], min(block[1], run_end) if search.mirror else block[1], STRIP):
-            if stopped(search):
-                return
-            rows = min(STRIP, block[1] - strip)
-            pack_strip(screen, view(search.left_rows + 8 * strip, np.int64, rows), bench)
-            for chunk in range(run, run_end, CHUNK):
-                columns = min(CHUNK, run_end - chunk)
-                if search.mirror and chunk + columns <= strip:
-                    continue
-                if not (screen.count_bound and _counts_rule_out(search, strip, rows, chunk, columns)):
-                    packed = panels + (chunk - run) * screen.width * screen.lane_bytes
-                    visit(search, bench, packed, strip, rows, chunk, columns)
+def shuffled(slots: Slots) -> Slots:
+    """Sorted data would offer ever nearer rows, each to be confirmed; shuffled, few of them are."""
+    order = np.random.default_rng(0).permutation(len(slots.rows))
+    if len(slots.starts) > 2:
+        order = order[np.argsort(slots.groups[order], kind="stable")]
+    return Slots(slots.rows[order], slots.starts)
+
+
+class Tiled(Strategy):
+    """A strategy that runs a tile over all pairs, a cache-sized block at a time."""
+
+    def __init__(self, job: Job, rows: TileRows) -> None:
+        self.right = self.in_order(job, job.right, rows)
+        self._right_sizes = rows.sizes_of(self.right.rows)
+
+    @classmethod
+    def pays(cls, job: Job) -> bool:
+        return is_sizeable(job)
+
+    @abstractmethod
+    def tiling(self, job: Job) -> Tiling: ...
+
+    def in_order(self, job: Job, slots: Slots, rows: TileRows) -> Slots:
+        is_needed = slots is job.right and (job.k or job.kept) and slots.sizes.max(initial=0) > CHUNK
+        return shuffled(slots) if is_needed else slots
+
+    def options(self, job: Job) -> dict[str, int]:
+        """Further fields of the workspace."""
+        return {}
+
+    def search(self, job: Job) -> Plan:
+        tiling = self.tiling(job)
+        left = self.right if job.left is job.right else self.in_order(job, job.left, tiling.left)
+        workspace = for_searching(tiling.workspace(tiling.left.sizes_of(left.rows), self._right_sizes))
+        workspace.update(**self.options(job))
+        return Plan(left, block_tasks(job, partial(search_blocks, workspace), tiled=True), tiling.limit)
+
+
+def block_tasks(job: Job, kernel: BlockKernel, *, tiled: bool, groups: np.ndarray | None = None) -> list[Task]:
+    """Tasks that cover every pair of the job, or of the groups in a mask. They mirror it where they can."""
+    left, right, mirror = job.left.starts, job.right.starts, job.mirror
+    # A row's first block fills its heap. Seen whole, and not mirrored, it can be taken best first.
+    first_mirrors, task_area = mirror and (job.k is None or not tiled), CHUNK**2 * (4 if tiled else 1)
+    if len(left) == 2 and job.pairs <= task_area and groups is None:
+        return [task_on(kernel, np.array([[0, left[1], 0, right[1]]]), first_mirrors)]
+    whole = np.column_stack([left[:-1], left[1:], right[:-1], right[1:]])
+    areas = job.left.sizes * job.right.sizes * (1 if groups is None else groups)
+    small = (areas > 0) & (areas <= task_area)
+    cuts = np.flatnonzero(np.diff(np.cumsum(areas[small] + CHUNK) // (4 * task_area))) + 1
+    tasks = [task_on(kernel, blocks, first_mirrors) for blocks in np.split(whole[small], cuts) if len(blocks)]
+    for block in whole[areas > task_area].tolist():
+        for piece, writes in _pieces(*block, _BLOCK if tiled else CHUNK, job.workers.threads, mirror):
+            tasks.append(task_on(kernel, np.array([piece]), first_mirrors if piece[0] == piece[2] else mirror, writes))
+    return tasks
+
+
+def _pieces(
+    first: int, stop: int, right_first: int, right_stop: int, rows: int, threads: int, mirror: bool
+) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
+    """Cut a group's block into tasks of about so many rows, ordered so that neighbours write to different heaps."""
+    count, multiple = -(-(stop - first) // rows), threads * (2 if mirror else 1)
+    size = -(-(stop - first) // (-(-count // multiple) * multiple * STRIP)) * STRIP
+    edges = [(start, min(start + size, stop)) for start in range(first, stop, size)]
+    if mirror:
+        # Pairs of blocks grow as the square of the rows, so large tables take wider ones.
+        merged = max(len(edges) // 256, 1)
+        edges = [(edges[i][0], edges[min(i + merged, len(edges)) - 1][1]) for i in range(0, len(edges), merged)]
+        for gap in range(len(edges)):
+            for i in sorted(range(len(edges) - gap), key=lambda i: i // max(gap, 1) % 2):
+                yield (*edges[i], *edges[i + gap]), tuple(sorted({edges[i][0], edges[i + gap][0]}))
+    else:
+        step = max(8 * _BLOCK, (right_stop - right_first) // 64)
+        for column in range(right_first, right_stop, step):
+            yield from (((*edge, column, min(column + step, right_stop)), edge[:1]) for edge in edges)
+
+
+def search_blocks(template: Record, search: Any, blocks: np.ndarray) -> None:
+    workspace = with_buffers(template)
+    _search_blocks(search, workspace.value, blocks.ctypes.data, len(blocks))
 
 
 @loop
-def search_blocks(search: Any, blocks: np.ndarray) -> None:
-    """Search blocks given as (first left slot, end, first right slot, end)."""
-    screen = search.screen
-    memory = np.empty(bench_size(screen) + run_length(screen) * screen.width + 8)
-    bench, panels = set_up_bench(address_of(memory)), aligned(address_of(memory) + 8 * bench_size(screen))
-    for index in range(len(blocks)):
-        block = blocks[index]
-        if screen.tile and min(block[1] - block[0], block[3] - block[2]) > _TOO_FEW_ROWS:
-            _screened(search, block, bench, panels)
-        else:
-            _pair_by_pair(search, block)
-    memory[0] = 0.0  # keeps the memory alive until here
+def _search_blocks(search: Any, workspace: Any, blocks: int, count: int) -> None:
+    for at in range(0, 4 * count, 4):
+        first, stop = item(blocks, np.int64, at), item(blocks, np.int64, at + 1)
+        right_first, right_stop = item(blocks, np.int64, at + 2), item(blocks, np.int64, at + 3)
+        for run in range(right_first, right_stop, workspace.run_length):
+            run_end = min(run + workspace.run_length, right_stop)
+            pack_panels(workspace, search.right_rows + 8 * run, run_end - run, workspace.packed)
+            for strip in range(first, min(stop, run_end) if search.mirror else stop, STRIP):
+                if stopped(search):
+                    return
+                rows = min(STRIP, stop - strip)
+                pack_strip(workspace, search.left_rows + 8 * strip, rows)
+                for chunk in range(run, run_end, CHUNK):
+                    columns = min(CHUNK, run_end - chunk)
+                    if search.mirror and chunk + columns <= strip:
+                        continue
+                    rules_out = workspace.rules_out
+                    if not (
+                        rules_out
+                        and call_int(rules_out, search.address, workspace.address, strip, rows, chunk, columns)
+                    ):
+                        panels = workspace.packed + (chunk - run) * workspace.row_bytes
+                        visit(search, workspace, panels, strip, rows, chunk, columns)

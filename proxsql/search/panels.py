@@ -1,58 +1,77 @@
-"""Packing a screen's rows into strips and panels, and running its tile on them."""
+"""A task's workspace for tiles: packing rows into its strip and panels, and running the tile on them."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from proxsql.compiler.addresses import aligned, call_int, view
-from proxsql.compiler.jit import helper, inline
-from proxsql.compiler.simd.tiles import PANEL, STRIP
+from proxsql.compiler.addresses import Record, call_int, layout
+from proxsql.compiler.jit import inline
+from proxsql.compiler.simd.tiles import PANEL, STRIP, TILE
+from proxsql.search.collect import item, of_integers, put
 
 CHUNK = 256  # columns in one call of a tile; their values stay in the first cache
-_RUN_BYTES = 1 << 18  # packed columns that every strip passes over stay in the second
+NO_LIMITS = np.full(CHUNK, -np.inf)
+_RUN_BYTES = 1 << 18  # packed columns that every strip passes over stay in the second cache
 
-# A tile's buffers in one block of float64: values, hits, limits that no value is under, where each row's values
-# go, and the strip.
-_HITS = STRIP * CHUNK
-_NO_LIMITS = _HITS + STRIP * CHUNK // PANEL
-_TARGETS = _NO_LIMITS + CHUNK
-_STRIP = _TARGETS + STRIP
-
-
-@inline
-def bench_size(screen: Any) -> int:
-    return _STRIP + STRIP * screen.width + 8
-
-
-@helper
-def set_up_bench(memory: int) -> int:
-    """The aligned address of a block of `bench_size` words."""
-    bench = aligned(memory)
-    view(no_limits(bench), np.float64, CHUNK)[:] = -np.inf
-    for row in range(STRIP):
-        aim(bench, row, 0)
-    return bench
+WORKSPACE = layout(
+    "address kernel left right pack_left pack_right row_bytes "  # tables of rows, and the bytes of a packed one
+    "left_sizes right_sizes no_limits "  # sizes are by slot, and padded to whole panels
+    "values packed run_length transposed "  # room for a tile's values, a run of columns, and the strip as one panel
+    "exact rules_out "  # values are the distances to the last bit; a function that can tell a chunk is too far
+    "take_hits promising tighten sieve",
+    tile=TILE,
+)
+_AT_TILE = WORKSPACE.fields["tile"][1]  # type: ignore[index]
 
 
-@inline
-def no_limits(bench: int) -> int:
-    return bench + 8 * _NO_LIMITS
+def run_length(row_bytes: int) -> int:
+    """How many columns to pack at a time."""
+    return max(_RUN_BYTES // max(row_bytes, 1) // PANEL, 2) * PANEL
 
 
-@inline
-def aim(bench: int, row: int, address: int) -> None:
-    """Send a row's values to an address, or with 0 to the bench."""
-    view(bench + 8 * _TARGETS, np.int64, STRIP)[row] = address or bench + 8 * row * CHUNK
+def with_buffers(template: Record) -> Record:
+    """A workspace that one task may write to."""
+    workspace, row_bytes = template.copy(), int(template.value["row_bytes"])
+    strip_bytes = -(-STRIP * row_bytes // 64) * 64
+    memory = np.empty(
+        64 + 8 * STRIP * (CHUNK + CHUNK // PANEL + 1) + 2 * strip_bytes + run_length(row_bytes) * row_bytes, np.uint8
+    )
+    values = (memory.ctypes.data + 63) & -64
+    hits = values + 8 * STRIP * CHUNK
+    strip = hits + 8 * STRIP * (CHUNK // PANEL)
+    targets = np.arange(values, hits, 8 * CHUNK)
+    tile = workspace.value["tile"]
+    tile["hits"], tile["strip"], tile["targets"] = hits, strip, targets.ctypes.data
+    workspace.update(
+        address=workspace.address, values=values, transposed=strip + strip_bytes, packed=strip + 2 * strip_bytes
+    )
+    return workspace.keeping((template, memory, targets))
 
 
-@inline
-def tile_values(bench: int, row: int) -> np.ndarray:
-    return view(view(bench + 8 * _TARGETS, np.int64, STRIP)[row], np.float64, CHUNK)
+@cache
+def pack_kernel(stored: np.dtype) -> int:
+    """`(table, width, rows, count, target, lanes, groups)`: transpose each group of `lanes` rows.
 
+    The last row stands in for any that are lacking, and float32 is widened.
+    """
+    source = {"float32": np.float32, "int32": np.int32}.get(stored.name, np.int64)
+    packed, item_bytes = np.float64 if source is np.float32 else source, stored.itemsize
 
-@inline
-def tile_hits(bench: int, row: int, panels: int) -> np.ndarray:
-    return view(bench + 8 * (_HITS + row * panels), np.int64, panels)
+    def _pack(table: int, width: int, rows: int, count: int, target: int, lanes: int, groups: int) -> int:
+        for group in range(groups):
+            for lane in range(lanes):
+                place, first = group * lanes + lane, group * lanes * width + lane
+                row = table + item(rows, np.int64, place if place < count else count - 1) * width * item_bytes
+                if lanes == 1:  # this copy is vectorised
+                    for position in range(width):
+                        put(target, packed, first + position, item(row, source, position))
+                else:
+                    for position in range(width):
+                        put(target, packed, first + position * lanes, item(row, source, position))
+        return 0
+
+    return of_integers(_pack, source.__name__)
 
 
 @inline
@@ -61,51 +80,27 @@ def panel_count(columns: int) -> int:
 
 
 @inline
-def run_length(screen: Any) -> int:
-    """How many columns to pack at a time."""
-    return max(_RUN_BYTES // max(screen.width * screen.lane_bytes, 1) // PANEL, 2) * PANEL
-
-
-@helper
-def _scatter(source: np.ndarray, target: np.ndarray, step: int) -> None:
-    if step == 1:
-        for i in range(len(source)):
-            target[i] = source[i]
-    else:
-        for i in range(len(source)):
-            target[np.uint64(i * step)] = source[i]
-
-
-@helper
-def copy_row(screen: Any, table: int, row: int, target: int, step: int) -> None:
-    width, item_bytes = screen.width, screen.left_bytes if table == screen.left else screen.right_bytes
-    source, reach = table + row * width * item_bytes, (width - 1) * step + 1
-    if screen.lane_bytes == 4:
-        _scatter(view(source, np.int32, width), view(target, np.int32, reach), step)
-    elif item_bytes == 4:
-        _scatter(view(source, np.float32, width), view(target, np.float64, reach), step)
-    else:
-        _scatter(view(source, np.int64, width), view(target, np.int64, reach), step)
-
-
-@helper
-def pack_strip(screen: Any, rows: np.ndarray, bench: int) -> None:
-    """Copy up to `STRIP` left rows; the last stands in for any that are lacking."""
-    for i in range(STRIP):
-        target = bench + 8 * _STRIP + i * screen.width * screen.lane_bytes
-        copy_row(screen, screen.left, rows[min(i, len(rows) - 1)], target, 1)
-
-
-@helper
-def pack_panels(screen: Any, rows: np.ndarray, panels: int) -> None:
-    for i in range(panel_count(len(rows)) * PANEL):
-        target = panels + (i // PANEL * PANEL * screen.width + i % PANEL) * screen.lane_bytes
-        copy_row(screen, screen.right, rows[min(i, len(rows) - 1)], target, PANEL)
+def pack_strip(workspace: Any, rows: int, count: int) -> None:
+    """`rows` is the address of up to `STRIP` left rows' numbers."""
+    call_int(workspace.pack_left, workspace.left, workspace.tile.width, rows, count, workspace.tile.strip, 1, STRIP)
 
 
 @inline
-def run_tile(screen: Any, bench: int, panels: int, count: int, limits: tuple[int, int], sizes: tuple[int, int]) -> bool:
-    """Compare the packed strip with `count` panels; True if there is any hit. Pairs are for rows, then columns."""
-    strip, hits, s = bench + 8 * _STRIP, bench + 8 * _HITS, screen
-    buffers = (strip, panels, count, s.width, limits[0], limits[1], sizes[0], sizes[1], bench + 8 * _TARGETS, hits)
-    return call_int(s.tile, *buffers, s.w, s.c, s.p, s.floor, s.total) != 0
+def pack_panels(workspace: Any, rows: int, count: int, target: int) -> None:
+    call_int(
+        workspace.pack_right, workspace.right, workspace.tile.width, rows, count, target, PANEL, panel_count(count)
+    )
+
+
+@inline
+def tile_address(workspace: Any) -> int:
+    return workspace.address + _AT_TILE
+
+
+@inline
+def run_tile(workspace: Any, panels: int, first_row: int, first_column: int, columns: int) -> bool:
+    """Compare the packed strip with packed columns, under the tile's limits; True if there is any hit."""
+    tile = workspace.tile
+    tile.panels, tile.panel_count = panels, panel_count(columns)
+    tile.row_sizes, tile.column_sizes = workspace.left_sizes + 8 * first_row, workspace.right_sizes + 8 * first_column
+    return call_int(workspace.kernel, tile_address(workspace)) != 0

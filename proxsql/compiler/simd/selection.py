@@ -1,4 +1,4 @@
-"""Kernels that sort a row's flood of hits into the promising few and the rest. They only change the order of work."""
+"""Kernels that thin out a row's flood of hits, or pick the promising few to go first."""
 
 import math
 
@@ -6,7 +6,7 @@ from proxsql.compiler.simd.flow import Flow, Integer, Variable, traced
 from proxsql.compiler.simd.lanes import I64, Lanes, instruction, maximum, minimum, where
 from proxsql.compiler.simd.tiles import PANEL
 
-_and = instruction("and_")
+_and, _at_most = instruction("and_"), instruction("icmp_signed", "<=")
 
 
 def promising_kernel() -> int:
@@ -42,3 +42,29 @@ def tighten_kernel() -> int:
         return panels
 
     return traced(("tighten",), trace)
+
+
+def sieve_kernel() -> int:
+    """`(values, columns, hits, lows, highs, low, high)`: drop the columns whose span of integers misses low to high."""
+
+    def trace(
+        flow: Flow,
+        values: Integer,
+        columns: Integer,
+        hits: Integer,
+        lows: Integer,
+        highs: Integer,
+        low: Integer,
+        high: Integer,
+    ) -> Integer:
+        own_low, own_high = Lanes(flow.builder, low.value), Lanes(flow.builder, high.value)
+        with flow.range(0, columns, PANEL) as first:
+            present = (columns - first).first_lanes(PANEL)
+            starts, ends = lows.load(first, PANEL, I64, present), highs.load(first, PANEL, I64, present)
+            meets = present & _at_most(own_low, ends) & _at_most(starts, own_high)
+            values.store(first, where(meets, values.load(first, PANEL), math.inf))
+            panel = Integer(flow.builder, flow.builder.udiv(first.value, I64(PANEL)))
+            hits.store(panel, _and(hits.load(panel, 1, I64), Lanes(flow.builder, meets.bits())))
+        return columns
+
+    return traced(("sieve",), trace)

@@ -12,10 +12,23 @@ from typing import Any
 
 from llvmlite import ir
 
+from proxsql.compiler.addresses import layout
 from proxsql.compiler.cache import TARGET_FEATURES
 from proxsql.compiler.simd.flow import Flow, Integer, Variable, traced
 from proxsql.compiler.simd.fold import Folder, bounded
-from proxsql.compiler.simd.lanes import F32, F64, I16, I32, I64, Lanes, instruction, maximum, minimum, multiply_add
+from proxsql.compiler.simd.lanes import (
+    F32,
+    F64,
+    I16,
+    I32,
+    I64,
+    Lanes,
+    instruction,
+    maximum,
+    minimum,
+    multiply_add,
+    where,
+)
 from proxsql.maths.model import Fold, Maths, Measure
 
 STRIP = 8
@@ -23,6 +36,13 @@ STRIP = 8
 PANEL, _ROWS_IN_REGISTERS = (32, 4) if "+avx512f" in TARGET_FEATURES else (16, 2)
 QUANTUM = 32767  # the length of a quantised row: every product then fits 32 bits
 _EXACT_POWERS = (0.5, 1, 2, 3, 4)
+
+# All that a tile reads. The limits and sizes are those of the strip's rows and of the panels' columns, and `targets`
+# holds the address for each row's values. The numbers each serve the kinds of tile that name them.
+TILE = layout(
+    "strip panels panel_count width row_limits column_limits row_sizes column_sizes targets hits weights coefficients",
+    "exponent total_weight smallest_sum rounding",
+)
 
 _add, _multiply, _and = map(instruction, ("add", "mul", "and_"))
 
@@ -33,32 +53,33 @@ class _Maths:
 
     start: Callable[[], list[Variable]]
     add: Callable[[list[Variable], Lanes, Lanes, Integer], None]  # (running, row value, panel values, position)
-    finish: Callable[[list[Lanes], Lanes, Lanes], Lanes]  # (running, row size, panel sizes)
+    finish: Callable[..., Lanes]  # (running), then if `sized` the row's size and the panel's sizes
     element: ir.Type = F64
     rows_in_registers: int = _ROWS_IN_REGISTERS
     abandon_every: int = 0  # where values only grow: how often to check whether the whole tile is already too far
+    sized: bool = False
 
 
-def _tile(key: tuple[Hashable, ...], describe: Callable[..., _Maths], stored: bool = True) -> int:
-    def trace(
-        flow: Flow,
-        strip: Integer,
-        panels: Integer,
-        count: Integer,
-        width: Integer,
-        row_limits: Integer,
-        column_limits: Integer,
-        row_sizes: Integer,
-        column_sizes: Integer,
-        values: Integer,
-        hits: Integer,
-        w: Integer,
-        c: Integer,
-        p: Lanes,
-        floor: Lanes,
-        total: Lanes,
-    ) -> Integer:
-        maths = describe(flow, w, c, p, floor, total)
+class _Fields:
+    """The fields of a `TILE` in traced code."""
+
+    def __init__(self, address: Integer) -> None:
+        self._address = address
+
+    def __getattr__(self, name: str) -> Any:
+        kind, offset = TILE.fields[name][:2]  # type: ignore[index]
+        return self._address.load(offset // 8) if kind.kind == "f" else self._address.load_integer(offset // 8)
+
+
+def _tile(key: tuple[Hashable, ...], describe: Callable[[Flow, _Fields], _Maths], stored: bool = True) -> int:
+    """`(address of a TILE)`: whether there is any hit."""
+
+    def trace(flow: Flow, address: Integer) -> Integer:
+        tile = _Fields(address)
+        strip, panels, count, width = tile.strip, tile.panels, tile.panel_count, tile.width
+        row_limits, column_limits, targets, hits = tile.row_limits, tile.column_limits, tile.targets, tile.hits
+        row_sizes, column_sizes = tile.row_sizes, tile.column_sizes
+        maths = describe(flow, tile)
         together = max(1, maths.rows_in_registers >> (len(maths.start()) - 1))
         any_hit = Variable(flow.constant(0, 1, I64))
 
@@ -70,7 +91,7 @@ def _tile(key: tuple[Hashable, ...], describe: Callable[..., _Maths], stored: bo
                 return ~(value > maximum(column_limits.load(column, PANEL), row_limits.load(first + offset)))
 
             def value_of(offset: int) -> Lanes:
-                sizes = row_sizes.load(first + offset), column_sizes.load(column, PANEL)
+                sizes = (row_sizes.load(first + offset), column_sizes.load(column, PANEL)) if maths.sized else ()
                 return maths.finish([variable.get() for variable in running[offset]], *sizes)
 
             def accumulate(start: Integer | int, stop: Integer) -> None:
@@ -92,7 +113,7 @@ def _tile(key: tuple[Hashable, ...], describe: Callable[..., _Maths], stored: bo
 
             for offset in range(together):
                 row, value = first + offset, value_of(offset)
-                values.load_integer(row).store(column, value)
+                targets.load_integer(row).store(column, value)
                 hit = Lanes(flow.builder, near(offset, value).bits())
                 hits.store(row * count + panel, hit)
                 any_hit.set(any_hit.get() | hit)
@@ -101,10 +122,12 @@ def _tile(key: tuple[Hashable, ...], describe: Callable[..., _Maths], stored: bo
     return traced(key, trace, stored=stored)
 
 
-def _folding(folder: Folder, w: Integer | None, c: Integer, finish: Callable[..., Lanes]) -> _Maths:
+def _folding(folder: Folder, tile: _Fields, weighted: bool, finish: Callable[..., Lanes]) -> _Maths:
+    weights, coefficients = tile.weights, tile.coefficients
+
     def add(running: list[Variable], x: Lanes, y: Lanes, position: Integer) -> None:
-        weight = None if w is None else w.load(position)
-        coefficient = c.load(position) if folder.needs_c else None
+        weight = weights.load(position) if weighted else None
+        coefficient = coefficients.load(position) if folder.needs_c else None
         if coefficient is not None:
             coefficient.invertible = True
         folder.add(running, x, y, weight, coefficient)
@@ -112,25 +135,28 @@ def _folding(folder: Folder, w: Integer | None, c: Integer, finish: Callable[...
     return _Maths(lambda: folder.start(PANEL), add, finish)
 
 
-def distance_tile(measure: Measure, p: float, weighted: bool, skipping: bool, embedded: bool = False) -> int:
-    """Values are the measure's distances, to within rounding. `embedded` is for rows that its norm has embedded."""
+def distance_tile(measure: Measure, exponent: float, weighted: bool, skipping: bool, embedded: bool = False) -> int:
+    """Values are the measure's distances, to within rounding, or NaN where a sum is below `smallest_sum`.
+
+    `embedded` is for rows that its norm has embedded.
+    """
     if embedded:
         assert measure.norm is not None and measure.norm.from_square is not None
         fold = replace(_power_fold(2), finish=measure.norm.from_square, guarded=lambda square: (square,))
     else:
         assert isinstance(measure.maths, Fold)
-        fold = measure.maths.cases.get(p, measure.maths)
-    case = "embedded" if embedded else None if fold is measure.maths else float(p)
+        fold = measure.maths.cases.get(exponent, measure.maths)
+    case = "embedded" if embedded else None if fold is measure.maths else float(exponent)
 
-    def describe(flow: Flow, w: Integer, c: Integer, p: Lanes, floor: Lanes, total: Lanes) -> _Maths:
-        folder = Folder(flow, fold, p, skipping)
-        return _folding(folder, w if weighted else None, c, lambda sums, *_: folder.finish(measure, sums, total, floor))
+    def describe(flow: Flow, tile: _Fields) -> _Maths:
+        folder, total, smallest = Folder(flow, fold, tile.exponent, skipping), tile.total_weight, tile.smallest_sum
+        return _folding(folder, tile, weighted, lambda sums: folder.finish(measure, sums, total, smallest))
 
     return _tile(("tile", measure, case, weighted, skipping), describe, measure.built_in)
 
 
-def _power_case(p: float) -> float | None:
-    return float(p) if p in (*_EXACT_POWERS, math.inf) else None
+def _power_case(exponent: float) -> float | None:
+    return float(exponent) if exponent in (*_EXACT_POWERS, math.inf) else None
 
 
 def _power_fold(case: float | None) -> Fold:
@@ -141,70 +167,90 @@ def _power_fold(case: float | None) -> Fold:
     return Fold(lambda x, y: (x - y if case % 2 == 0 else abs(x - y)) ** case)
 
 
-def power_tile(p: float, weighted: bool) -> int:
+def _scaled_up(folder: Folder, sums: list[Lanes], total_weight: Lanes) -> Lanes:
+    """A norm's power, as if the positions that were skipped differed like the others."""
+    return sums[0] * (total_weight / sums[1]) if folder.skipping and not folder.fold.largest else sums[0]
+
+
+def power_tile(exponent: float, weighted: bool, skipping: bool) -> int:
     """Values are Σw|x−y|^p (the largest difference if p is infinite), or part of it once that passes the limits."""
-    case = _power_case(p)
+    case = _power_case(exponent)
 
-    def describe(flow: Flow, w: Integer, c: Integer, p: Lanes, floor: Lanes, total: Lanes) -> _Maths:
-        maths = _folding(Folder(flow, _power_fold(case), p, False), w if weighted else None, c, lambda s, *_: s[0])
-        return replace(maths, abandon_every=16)
+    def describe(flow: Flow, tile: _Fields) -> _Maths:
+        folder, total = Folder(flow, _power_fold(case), tile.exponent, skipping), tile.total_weight
+        maths = _folding(folder, tile, weighted, lambda sums: _scaled_up(folder, sums, total))
+        return replace(maths, abandon_every=0 if skipping else 16)
 
-    return _tile(("power", case, weighted), describe)
+    return _tile(("power", case, weighted, skipping), describe)
 
 
-def single_tile(p: float) -> int:
-    """`power_tile` on float32 rows for a p of 1 or infinity, twice as fast. `floor` shrinks away its rounding."""
-    combine: Any = maximum if p == math.inf else operator.add
+def single_tile(exponent: float) -> int:
+    """`power_tile` on float32 rows for a p of 1 or infinity, twice as fast. Values shrink by the share `rounding`."""
+    combine: Any = maximum if exponent == math.inf else operator.add
 
-    def describe(flow: Flow, w: Integer, c: Integer, p: Lanes, shrink: Lanes, total: Lanes) -> _Maths:
+    def describe(flow: Flow, tile: _Fields) -> _Maths:
+        shrink = 1 - tile.rounding
+
         def add(running: list[Variable], x: Lanes, y: Lanes, position: Integer) -> None:
             running[0].set(combine(running[0].get(), abs(x - y)))
 
-        def finish(running: list[Lanes], *sizes: Lanes) -> Lanes:
+        def finish(running: list[Lanes]) -> Lanes:
             return running[0].convert("fpext", F64) * shrink
 
         return _Maths(lambda: [Variable(flow.constant(0.0, PANEL, F32))], add, finish, F32, 2 * _ROWS_IN_REGISTERS, 64)
 
-    return _tile(("single", float(p)), describe)
+    return _tile(("single", float(exponent)), describe)
 
 
-def box_kernel(p: float, weighted: bool) -> int:
-    """`(strip transposed, low corner, high corner, width, limits, w, p)`: can the box hold a row within a limit?"""
-    case = _power_case(p)
+def box_kernel(exponent: float, weighted: bool, skipping: bool) -> int:
+    """`(TILE, strip transposed, box, least share)`: a bit for each row whose limit a row in the box may be within.
 
-    def trace(
-        flow: Flow, strip: Integer, low: Integer, high: Integer, width: Integer, limits: Integer, w: Integer, p: Lanes
-    ) -> Integer:
-        folder = Folder(flow, _power_fold(case), p, False)
-        running = folder.start(STRIP)
+    A box is its low corner, then its high one, with NaN where none of its rows has a value. When `skipping`, it must
+    also have the least share of the row's known weight.
+    """
+    case = _power_case(exponent)
+
+    def trace(flow: Flow, address: Integer, strip: Integer, box: Integer, least_share: Lanes) -> Integer:
+        tile = _Fields(address)
+        folder, width, weights = Folder(flow, _power_fold(case), tile.exponent, skipping), tile.width, tile.weights
+        running, known = folder.start(STRIP), Variable(flow.constant(0.0, STRIP))
         with flow.range(0, width) as position:
-            x = strip.load(position * STRIP, STRIP)
-            nearest = minimum(maximum(x, low.load(position)), high.load(position))
-            folder.add(running, x, nearest, w.load(position) if weighted else None, None)
-        return Integer(flow.builder, (~(running[0].get() > limits.load(0, STRIP))).bits())
+            x, low, high = strip.load(position * STRIP, STRIP), box.load(position), box.load(width + position)
+            nearest, weight = minimum(maximum(x, low), high), weights.load(position) if weighted else None
+            if skipping:
+                nearest = where(low.unordered(low), low, nearest)
+                known.set(known.get() + where(x.unordered(x), 0.0, 1.0 if weight is None else weight))
+            folder.add(running, x, nearest, weight, None)
+        sums = [variable.get() for variable in running]
+        ruled_out = _scaled_up(folder, sums, tile.total_weight) > tile.row_limits.load(0, STRIP)
+        if skipping:
+            ruled_out = ruled_out | (sums[1] < known.get() * least_share)
+        return Integer(flow.builder, (~ruled_out).bits())
 
-    return traced(("box", case, weighted), trace)
+    return traced(("box", case, weighted, skipping), trace)
 
 
-def limit_kernel(measure: Measure, p: float) -> int:
-    """`(dist, p, slack)`: a value of `power_tile` above which a pair is certainly further than `dist`."""
+def limit_kernel(measure: Measure, exponent: float) -> int:
+    """`(dist, exponent, slack)`: a value of `power_tile` above which a pair is certainly further than `dist`."""
     assert measure.norm is not None
-    reach, case = measure.norm.reach, _power_case(p)
+    reach, case = measure.norm.reach, _power_case(exponent)
     tolerance = 1e-12 if measure.high < math.inf else 0.0
 
-    def trace(flow: Flow, dist: Lanes, p: Lanes, slack: Lanes) -> Lanes:
+    def trace(flow: Flow, dist: Lanes, power: Lanes, slack: Lanes) -> Lanes:
         norm = reach(maximum(dist, 0.0) * (1 + 1e-9) + tolerance) * (1 + 1e-9) + slack
-        return (norm if case == math.inf else norm ** (case or p)) * (1 + 1e-9) + 1e-300
+        return (norm if case == math.inf else norm ** (case or power)) * (1 + 1e-9) + 1e-300
 
     return traced(("limit", measure, case), trace)
 
 
 def bits_tile(measure: Measure) -> int:
-    """Rows are 64-bit words, sizes are counts of ones and `total` is the number of bits; values are distances."""
+    """Rows are 64-bit words, sizes are counts of ones and `total_weight` is the number of bits; values are distances."""
     assert isinstance(measure.maths, Fold)
     formula = measure.maths.finish
 
-    def describe(flow: Flow, w: Integer, c: Integer, p: Lanes, floor: Lanes, total: Lanes) -> _Maths:
+    def describe(flow: Flow, tile: _Fields) -> _Maths:
+        total = tile.total_weight
+
         def add(running: list[Variable], x: Lanes, y: Lanes, position: Integer) -> None:
             running[0].set(_add(running[0].get(), _and(x, y).intrinsic("ctpop")))
 
@@ -212,13 +258,13 @@ def bits_tile(measure: Measure) -> int:
             both = running[0].convert("sitofp", F64)
             return bounded(measure, formula(both, a - both, b - both, (total - a) - (b - both)))
 
-        return _Maths(lambda: [Variable(flow.constant(0, PANEL, I64))], add, finish, I64)
+        return _Maths(lambda: [Variable(flow.constant(0, PANEL, I64))], add, finish, I64, sized=True)
 
     return _tile(("bits", measure), describe, measure.built_in)
 
 
 def _from_dot(measure: Measure) -> tuple[Hashable, Maths]:
-    """What a screen compares, from the overlap and the two sizes: the norm's power, or else the distance."""
+    """What a tile compares, from the overlap and the two sizes: the norm's power, or else the distance."""
     if measure.from_dot is None:
         return "norm", lambda overlap, a, b: multiply_add(overlap, -2.0, a + b)
     formula = measure.from_dot
@@ -226,10 +272,12 @@ def _from_dot(measure: Measure) -> tuple[Hashable, Maths]:
 
 
 def shortlist_tile(measure: Measure) -> int:
-    """Rows are pairs of int16 and sizes are lengths; values are lower bounds, given the quantising error `floor`."""
+    """Rows are pairs of int16 and sizes are lengths; values are lower bounds, given the cosine's error `rounding`."""
     name, from_dot = _from_dot(measure)
 
-    def describe(flow: Flow, w: Integer, c: Integer, p: Lanes, error: Lanes, total: Lanes) -> _Maths:
+    def describe(flow: Flow, tile: _Fields) -> _Maths:
+        error = tile.rounding
+
         def add(running: list[Variable], x: Lanes, y: Lanes, position: Integer) -> None:
             # LLVM recognises this shape as one multiply-add of pairs.
             products = _multiply(*(each.convert("bitcast", I16, 2 * PANEL).convert("sext", I32) for each in (x, y)))
@@ -240,7 +288,9 @@ def shortlist_tile(measure: Measure) -> int:
             highest_cosine = multiply_add(running[0].convert("sitofp", F64), 1 / QUANTUM**2, error)
             return from_dot(highest_cosine * b * a, a * a, b * b)
 
-        return _Maths(lambda: [Variable(flow.constant(0, PANEL, I32))], add, finish, I32, 2 * _ROWS_IN_REGISTERS)
+        return _Maths(
+            lambda: [Variable(flow.constant(0, PANEL, I32))], add, finish, I32, 2 * _ROWS_IN_REGISTERS, sized=True
+        )
 
     return _tile(("shortlist", name), describe)
 

@@ -1,25 +1,28 @@
 """Dense rows as the points between which a measure is a plain norm, in float64 or rounded to 16 bits."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numba.extending import register_jitable
 
 from proxsql.compiler.jit import helper, loop
 from proxsql.compiler.simd.tiles import QUANTUM
-from proxsql.rows.comparison import Comparison, Rows
+from proxsql.rows.base import Rows
+from proxsql.rows.comparison import Comparison
 from proxsql.runtime.workers import Workers
 
 _SAFE = 1e100  # magnitudes between 1/_SAFE and _SAFE can be squared and multiplied
 _ROUNDING = 2.0**-52
+_BLUR_SAMPLE = 64
 
 
-class Embedding:
-    """Applies the norm's embedding, the weights' roots, unit length and centring, in that order."""
+class PointMap:
+    """Applies the norm's embedding, the weights' roots, unit length and centring, in that order.
+
+    It is fitted to the right rows. A row with a gap becomes a point with NaN, which rules nothing out.
+    """
 
     def __init__(self, comparison: Comparison, *, centred: bool = False) -> None:
         norm = comparison.measure.norm
-        self._comparison = comparison
+        self._right, self._coefficients = comparison.right, comparison.coefficients
         self._embed = norm.embed if norm else None
         self._unit = norm is not None and norm.unit
         self._origin = np.zeros(comparison.width)
@@ -48,33 +51,41 @@ class Embedding:
         )
 
     def _middle(self, rows: np.ndarray) -> np.ndarray:
-        rows = rows[~np.isnan(rows[:, 0])]
+        rows = rows[~np.isnan(rows).any(axis=1)]
         return rows.mean(axis=0, dtype=np.float64) if len(rows) else np.zeros(rows.shape[1])
 
     def _sample_rows(self, count: int) -> np.ndarray:
-        side = self._comparison.right
+        side = self._right
         usable = np.flatnonzero(side.usable)
         return side.ready[usable[np.linspace(0, len(usable) - 1, min(count, len(usable))).astype(np.int64)]]
 
     def _embedded(self, rows: np.ndarray) -> np.ndarray:
         if self._embed is None:
             return rows
-        coefficients = self._comparison.coefficients
+        coefficients = self._coefficients
         return np.ascontiguousarray(
             self._embed(rows - self._origin, np.empty(0) if coefficients is None else coefficients)
         )
 
-    def _place(self, rows: np.ndarray, out: np.ndarray) -> np.ndarray:
+    def place(self, rows: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        out = np.empty((len(rows), self.width)) if out is None else out
         _place_rows(self._embedded(rows), self._shift, self._factors, self._unit, self._centre, out)
         return out
 
     def sample(self, count: int) -> np.ndarray:
-        rows = self._sample_rows(count)
-        return self._place(rows, np.empty((len(rows), self.width)))
+        return self.place(self._sample_rows(count))
+
+    def is_blurred_by(self, error: float) -> bool:
+        """Whether an error in the cosine would confuse many pairs, as it does within tight clusters that lie apart."""
+        sample = self.sample(_BLUR_SAMPLE)
+        lengths, distinct = np.unique(np.linalg.norm(sample, axis=1), return_index=True)  # copies are searched once
+        sample = sample[distinct]
+        apart = lengths[:, None] ** 2 + lengths**2 - 2 * np.einsum("ik,jk->ij", sample, sample)
+        return bool(np.mean(apart < 4 * error * np.outer(lengths, lengths)) > 0.02 + 1 / max(len(sample), 1))
 
     def points(self, side: Rows, workers: Workers) -> np.ndarray:
         out = np.empty((len(side), self.width))
-        workers.by_rows(len(side), self.width, lambda rows: self._place(side.ready[rows], out[rows]))
+        workers.by_rows(len(side), self.width, lambda rows: self.place(side.ready[rows], out[rows]))
         return out
 
     def quantised(self, side: Rows, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
@@ -88,18 +99,25 @@ class Embedding:
         workers.by_rows(len(side), self.width, quantise)
         return out.view(np.int32), lengths
 
-    def drift(self, lengths: Sequence[np.ndarray]) -> float:
-        """How far rounding may have moved apart two points of these lengths."""
-        longest = max(np.fmax.reduce(each, initial=float(self._unit)) for each in lengths)
-        return 2 * self._error * self._condition * longest
+    def drift(self, longest: float) -> float:
+        """How far rounding may have moved apart two points that are no longer than this."""
+        return 2 * self._error * self._condition * max(longest, self._unit)
 
-    def slack(self, lengths: Sequence[np.ndarray]) -> float:
+    def slack(self, longest: float) -> float:
         """How far the points' distance may be from the measure's own, which mixing columns rounds once more."""
-        return self.drift(lengths) * self._condition
+        return self.drift(longest) * self._condition
 
 
-def lengths_of(points: Sequence[np.ndarray]) -> list[np.ndarray]:
-    return [np.sqrt(np.einsum("ij,ij->i", each, each)) for each in points]
+def norm_exponent(comparison: Comparison) -> float | None:
+    """The p of the norm that the distance between rows without gaps grows with, if there is one."""
+    norm = comparison.measure.norm
+    if norm is None or ((norm.embed or norm.unit) and not PointMap.is_possible(comparison)):
+        return None
+    return norm.p or comparison.p
+
+
+def longest(points: np.ndarray) -> float:
+    return float(np.sqrt(np.fmax.reduce(np.einsum("ij,ij->i", points, points), initial=0.0)))
 
 
 @register_jitable(fastmath={"reassoc"}, _nrt=False)

@@ -7,27 +7,20 @@ import numpy as np
 from proxsql.compiler.addresses import Record, address_of, call_int, layout, lowest_bit, scratch, view
 from proxsql.compiler.jit import allocating, helper, inline, loop
 from proxsql.compiler.simd.tiles import PANEL, limit_kernel, overlap_kernel
-from proxsql.rows.comparison import Comparison, Form, Rows
-from proxsql.search.collect import (
-    ENTRY,
-    KEPT,
-    NO_ROW,
-    TOO_FAR,
-    UNKNOWN,
-    confirm,
-    heap_of,
-    item,
-    replace_worst,
-    sort_heap,
-    stopped,
-)
-from proxsql.search.screens import norm_power
+from proxsql.rows.base import Rows
+from proxsql.rows.groups import Slots
+from proxsql.rows.sparse import MapRows, SetRows
+from proxsql.search.blocks import is_sizeable
+from proxsql.search.collect import TOO_FAR, UNDEFINED, UNKNOWN, confirm, item, limit_of, stopped
+from proxsql.search.heaps import ENTRY, NO_ROW, replace_worst, sort_heap
+from proxsql.search.strategy import Job, Limit, Plan, Strategy, tasks_by_rows
 
 # An overlap is a count of keys, a sum of products (size: Σx²), or a sum of the smaller magnitudes (size: Σ|x|).
 _COUNT, _PRODUCT, _SMALLER = 0, 1, 2
 INDEX = layout(
     # `grows`: the distance between rows with no key in common depends on their sizes, and `by_size` orders the slots.
-    "kernel overlap grows prefixes slots key_starts posting_slots posting_values by_size offsets keys values",
+    "kernel overlap grows prefixes slots key_starts posting_slots posting_values by_size right_sizes "
+    "offsets keys values left_sizes",
     "largest",
 )
 _UNTOUCHED = -0.0  # no sum gives it, not even one that cancels
@@ -36,50 +29,60 @@ _SPARE = 4  # candidates beyond k, so that a tie rarely needs a second scan
 _SUFFIX_SHARE = 0.8  # leaving out fewer keys than allowed makes the bound on the rest much sharper
 
 
-def has_index(comparison: Comparison) -> bool:
-    smallest, largest = comparison.magnitudes
-    return comparison.form in (Form.SETS, Form.MAPS) and not comparison.gaps and smallest > 1e-70 and largest < 1e70
+class Inverted(Strategy):
+    name = "inverted"
 
+    @classmethod
+    def applies(cls, job: Job) -> bool:
+        comparison, (smallest, largest) = job.comparison, job.comparison.magnitudes
+        if not isinstance(comparison.right, SetRows | MapRows) or comparison.gaps or comparison.measure.prepare:
+            return False
+        return smallest > 1e-70 and largest < 1e70
 
-class Index:
-    """Postings for the right slots, and the left slots' rows in the same units."""
+    @classmethod
+    def pays(cls, job: Job) -> bool:
+        return is_sizeable(job)
 
-    def __init__(
-        self, comparison: Comparison, left_rows: np.ndarray, right_rows: np.ndarray, right_groups: np.ndarray
-    ) -> None:
-        measure, p = comparison.measure, norm_power(comparison)
-        unit = measure.norm is not None and measure.norm.unit
-        overlap = _COUNT if comparison.form == Form.SETS else _SMALLER if p == 1 else _PRODUCT
-
-        def in_slot_order(side: Rows, rows: np.ndarray) -> tuple[np.ndarray, ...]:
-            return _in_slot_order(side.offsets, side.keys, side.values, rows, overlap, unit, comparison.width)
-
-        *right, self.right_sizes = in_slot_order(comparison.right, right_rows)
-        *left, self.left_sizes = (
-            (*right, self.right_sizes) if left_rows is right_rows else in_slot_order(comparison.left, left_rows)
-        )
-        key_starts, posting_slots, posting_values = _invert(*right, comparison.width + 1)
-        grows = p is not None and not unit
-        self.screen_fields = {} if p is None else {"limit": limit_kernel(measure, p), "p": p}
-        self.record = Record(
+    def __init__(self, job: Job) -> None:
+        comparison, norm, self.right = job.comparison, job.comparison.measure.norm, job.right
+        exponent, self._unit = norm and norm.p, norm is not None and norm.unit
+        self._overlap = _COUNT if isinstance(comparison.right, SetRows) else _SMALLER if exponent == 1 else _PRODUCT
+        self._limit = Limit(limit_kernel(comparison.measure, exponent), exponent) if exponent else Limit()
+        self._key_count = comparison.right.width
+        self._rows = *entries, sizes = self._in_slot_order(comparison.right, job.right)
+        key_starts, posting_slots, posting_values = _invert(*entries, self._key_count + 2)
+        grows = exponent is not None and not self._unit
+        self._record = Record(
             INDEX,
-            kernel=overlap_kernel(measure),
-            overlap=overlap,
+            kernel=overlap_kernel(comparison.measure),
+            overlap=self._overlap,
             grows=grows,
-            prefixes=p is not None or overlap == _COUNT,
-            slots=len(right_rows),
+            prefixes=exponent is not None or self._overlap == _COUNT,
+            slots=len(sizes),
             key_starts=key_starts,
             posting_slots=posting_slots,
             posting_values=posting_values,
-            by_size=np.lexsort((self.right_sizes, right_groups)) if grows else np.arange(len(right_rows)),
-            offsets=left[0],
-            keys=left[1],
-            values=left[2],
-            largest=self.right_sizes.max(initial=0) if measure.low < 0 else 0,
+            by_size=np.lexsort((sizes, job.right.groups)) if grows else np.arange(len(sizes)),
+            right_sizes=np.concatenate([sizes, np.zeros(PANEL)]),
+            largest=sizes.max(initial=0) if comparison.measure.low < 0 else 0,
         )
 
-    def search(self, search: Any, blocks: np.ndarray) -> None:
-        _search(search, self.record.value, blocks)
+    def _in_slot_order(self, side: Rows, slots: Slots) -> tuple[np.ndarray, ...]:
+        return _in_slot_order(
+            side.offsets, side.keys, side.values, slots.rows, self._overlap, self._unit, self._key_count
+        )
+
+    def search(self, job: Job) -> Plan:
+        is_shared = job.left is job.right
+        offsets, keys, values, sizes = self._rows if is_shared else self._in_slot_order(job.comparison.left, job.left)
+        index = self._record.copy()
+        index.update(offsets=offsets, keys=keys, values=values, left_sizes=sizes)
+
+        def run(search: Any, blocks: np.ndarray) -> None:
+            _search(search, index.value, blocks)
+
+        left = self.right if is_shared else job.left
+        return Plan(left, tasks_by_rows(run, left, self.right, 256, job.mirror and job.k is None), self._limit)
 
 
 @loop
@@ -92,7 +95,7 @@ def _in_slot_order(
     unit: bool,
     empty_key: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Rows without their zeros. Empty rows share one key of their own, since they are alike."""
+    """Rows without their zeros. Empty rows share one key of their own, since they are alike; later keys are unknown."""
     room = len(keys) + len(rows)
     new_offsets, sizes = np.zeros(len(rows) + 1, np.int64), np.zeros(len(rows))
     new_keys, new_values = np.empty(room, np.int32), np.empty(room)
@@ -102,7 +105,7 @@ def _in_slot_order(
         for entry in range(offsets[row], offsets[row + 1]):
             value = 1.0 if overlap == _COUNT else abs(values[entry]) if overlap == _SMALLER else values[entry]
             if value:
-                new_keys[at], new_values[at] = keys[entry], value
+                new_keys[at], new_values[at] = keys[entry] if keys[entry] < empty_key else empty_key + 1, value
                 size += value if overlap == _SMALLER else value * value
                 at += 1
         if at == start:
@@ -202,7 +205,7 @@ def _collect(slots: np.ndarray, overlaps: np.ndarray, touched: np.ndarray, total
 
 @inline
 def _limit(search: Any, index: Any, a: int, size: float) -> float:
-    return item(search.limits, np.float64, a) + 1e-10 * np.sqrt(size * index.largest)
+    return limit_of(search, a) + 1e-10 * np.sqrt(size * index.largest)
 
 
 @helper
@@ -215,7 +218,7 @@ def _scan(
     That is not needed where the bounds are `exact`, and confirming costs nothing.
     """
     slots, overlaps, sizes, count = candidates
-    size, memory = item(search.left_sizes, np.float64, a), scratch(32)
+    size, memory = item(index.left_sizes, np.float64, a), scratch(32)
     bounds = view(memory, np.float64, PANEL)
     last = (-np.inf, -1)  # the first pass has dealt with the candidates up to this (bound, place)
     for final in range(0 if len(best) and not exact else 1, 2):
@@ -250,7 +253,7 @@ def _try_disjoint(
     search: Any, index: Any, a: int, first: int, stop: int, touched: np.ndarray, seen: np.ndarray
 ) -> None:
     """Offer the rows that share no key with this one, nearest first, until one is too far."""
-    size, memory = item(search.left_sizes, np.float64, a), scratch(96)
+    size, memory = item(index.left_sizes, np.float64, a), scratch(96)
     view(memory, np.float64, PANEL)[:] = 0.0
     view(memory + 8 * PANEL, np.float64, PANEL)[:] = 0.0 if index.grows else 1.0
     if not call_int(
@@ -261,11 +264,11 @@ def _try_disjoint(
         seen[slot] = a
     for place in range(first, stop):
         b = item(index.by_size, np.int64, place)
-        if index.grows and size + item(search.right_sizes, np.float64, b) > _limit(search, index, a, size):
+        if index.grows and size + item(index.right_sizes, np.float64, b) > _limit(search, index, a, size):
             return
         if seen[b] != a and not (search.mirror and b <= a):
             verdict = confirm(search, a, b, UNKNOWN)
-            if not index.grows and (verdict == TOO_FAR or (verdict != KEPT and size == 0)):
+            if not index.grows and (verdict == TOO_FAR or (verdict == UNDEFINED and size == 0)):
                 return
 
 
@@ -284,18 +287,18 @@ def _search(search: Any, index: Any, blocks: np.ndarray) -> None:
             values = view(index.values + 8 * start, np.float64, end - start)
             starts, lengths = np.empty(len(values), np.int64), np.empty(len(values), np.int64)
             _locate(index, view(index.keys + 4 * start, np.int32, len(values)), first, stop, starts, lengths)
-            size, suffix = item(search.left_sizes, np.float64, a), 0.0
+            size, suffix = item(index.left_sizes, np.float64, a), 0.0
             if index.prefixes and search.radius < np.inf:
                 suffix = _drop_suffix(index, values, lengths, size, _limit(search, index, a, size))
             postings = 0
             for i in range(len(values)):
                 _accumulate(index, starts[i], lengths[i], values[i], overlaps)
                 postings += lengths[i]
-            best = np.empty(len(heap_of(search, a)) + _SPARE if search.starts else 0, ENTRY)
+            best = np.empty(search.k + _SPARE if search.k else 0, ENTRY)
             exact = index.overlap == _COUNT and suffix == 0
 
             if suffix == 0 and postings * 4 > stop - first:  # most rows are touched: scan them all where they lie
-                slots, sizes = address_of(every_slot) + 8 * first, search.right_sizes + 8 * first
+                slots, sizes = address_of(every_slot) + 8 * first, index.right_sizes + 8 * first
                 _scan(search, index, a, (slots, address_of(overlaps) + 8 * first, sizes, stop - first), best, exact)
                 overlaps[first:stop] = _UNTOUCHED
                 continue
@@ -304,7 +307,7 @@ def _search(search: Any, index: Any, blocks: np.ndarray) -> None:
                 slots_of_key = view(index.posting_slots + 4 * starts[i], np.uint32, lengths[i])
                 count = _collect(slots_of_key, overlaps, touched, touched_overlaps, count)
             for place in range(count):
-                other = touched_sizes[place] = item(search.right_sizes, np.float64, touched[place])
+                other = touched_sizes[place] = item(index.right_sizes, np.float64, touched[place])
                 if suffix:  # the most that the keys left out can add
                     overlap = touched_overlaps[place]
                     most = np.sqrt(suffix * other) if index.overlap == _PRODUCT else min(suffix, other - overlap)

@@ -1,0 +1,208 @@
+"""Right rows, with whatever has been built to search them."""
+
+import math
+import threading
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from proxsql.rows.base import Rows
+from proxsql.rows.comparison import Comparison
+from proxsql.rows.groups import NO_GROUP, Groups, Slots
+from proxsql.runtime.workers import Workers
+from proxsql.search.assembly import Filters, Search, Side
+from proxsql.search.bands import Spans, in_bands
+from proxsql.search.duplicates import Copies
+from proxsql.search.radius import widened
+from proxsql.search.results import Nearest, keep_nearest, stream_pairs
+from proxsql.search.strategies import registry
+from proxsql.search.strategy import Job, Strategy, Unsuitable
+
+_COPIES_FROM_ROWS = 256
+_BANDS_BELOW_SHARE = 0.15
+_NARROWS_BELOW_SHARE = 1 / 16
+
+
+class _Built(NamedTuple):
+    strategy: Strategy
+    side: Side
+
+
+class _Right:
+    """Some slots of the right rows, and the strategies that were built on them."""
+
+    def __init__(self, rows: Rows, slots: Slots) -> None:
+        self._rows, self.slots = rows, slots
+        self._made: dict[Hashable, Any] = {}
+        self._making = threading.Lock()
+
+    def _once(self, key: Hashable, make: Any) -> Any:
+        if key not in self._made:
+            with self._making:
+                if key not in self._made:
+                    self._made[key] = make()
+        return self._made[key]
+
+    def copies(self) -> Copies | None:
+        return self._once("copies", lambda: Copies.of(self._rows, self.slots))
+
+    def built_for(self, job: Job, copies: Copies | None, wanted: type[Strategy] | None) -> _Built:
+        def build() -> _Built | None:
+            try:
+                strategy = kind(job)
+            except Unsuitable:
+                return None
+            return _Built(strategy, Side.of(strategy.right, copies))
+
+        for kind in registry.candidates(job, wanted):
+            if built := self._once((kind, copies is None), build):
+                return built
+        raise AssertionError("the last strategy suits every job")
+
+    def hint(self) -> np.ndarray | None:
+        hints = (each.strategy.hint() for each in list(self._made.values()) if isinstance(each, _Built))
+        return next((hint for hint in hints if hint is not None), None)
+
+
+class Searcher:
+    """Chooses a strategy for each search, builds it when first needed and keeps it. Any threads may search at once.
+
+    A search's comparison has these rows on its right. Of its groups, only the left ones and the conditions are read.
+    `allowed` is a mask of the right rows that may be found. Without `kept` it expects one search, and builds no more
+    than that one repays.
+    """
+
+    def __init__(self, rows: Rows, groups: np.ndarray, hint: np.ndarray | None = None, *, kept: bool = True) -> None:
+        self._rows, self._given_groups, self._hint, self._kept = rows, groups, hint, kept
+        self._groups = np.where(rows.usable, groups, NO_GROUP)
+        self._count = int(self._groups.max(initial=NO_GROUP)) + 1
+        self._right = _Right(rows, Slots.of(self._groups, self._count))
+        self._has_rows = np.append(self._right.slots.sizes > 0, False)
+        self._largest = int(self._right.slots.sizes.max(initial=0))
+        self._shelf: dict[Hashable, Any] = {}
+        self._other_layouts: dict[Rows, Searcher] = {}
+
+    def build(self, comparison: Comparison, workers: Workers) -> Strategy:
+        """Build now what a kNN search for rows like the comparison's left ones needs."""
+        return self.prepared(comparison, workers, self._right.slots)[1]
+
+    def prepared(self, comparison: Comparison, workers: Workers, left: Slots) -> tuple[Job, Strategy, Side]:
+        """A kNN job for some left slots, with the strategy that it gets and that strategy's right side."""
+        copies = self._right.copies() if self._largest > _COPIES_FROM_ROWS else None
+        right = copies.distinct if copies else self._right.slots
+        job = Job(comparison, left, right, 1, math.inf, workers, True, hint=self._hint, shelf=self._shelf)
+        return job, *self._right.built_for(job, copies, None)
+
+    def hint(self) -> np.ndarray | None:
+        """What makes building quicker for a later Searcher of the same rows. A wrong hint changes no answer."""
+        return self._right.hint()
+
+    def nearest(
+        self,
+        comparison: Comparison,
+        groups: Groups,
+        k: int,
+        radius: float,
+        workers: Workers,
+        allowed: np.ndarray | None = None,
+        strategy: type[Strategy] | None = None,
+    ) -> Nearest:
+        """Each left row's k nearest right rows within the radius; ties go to the lower row."""
+        searcher = self._of(comparison.right)
+        k = max(min(k, searcher._largest), 1)
+        search = searcher._search(comparison, groups, k, radius, workers, allowed, False, strategy)
+        return keep_nearest(search.job, search.record, search.stages, search.heap_sizes())
+
+    def within(
+        self,
+        comparison: Comparison,
+        groups: Groups,
+        radius: float,
+        workers: Workers,
+        allowed: np.ndarray | None = None,
+        either_way: bool = False,
+    ) -> Iterator[np.ndarray]:
+        """Batches of the pairs within the radius, in no set order and in bounded memory.
+
+        A self-join gives each pair once: in the direction that meets the conditions or, if both do, lower row first.
+        Its rows must cover each other or, with `either_way`, one the other.
+        """
+        search = self._of(comparison.right)._search(
+            comparison, groups, None, radius, workers, allowed, either_way, None
+        )
+        return stream_pairs(search.job, search.record, [task for stage in search.stages for task in stage], search.most)
+
+    def _of(self, rows: Rows) -> "Searcher":
+        """Some queries need the same rows in another layout, such as bits unpacked to meet gaps."""
+        if rows is self._rows:
+            return self
+        if rows not in self._other_layouts:
+            self._other_layouts = {rows: Searcher(rows, self._given_groups, kept=self._kept)}
+        return self._other_layouts.get(rows) or Searcher(rows, self._given_groups, kept=False)
+
+    def _search(
+        self,
+        comparison: Comparison,
+        groups: Groups,
+        k: int | None,
+        radius: float,
+        workers: Workers,
+        allowed: np.ndarray | None,
+        either_way: bool,
+        wanted: type[Strategy] | None,
+    ) -> Search:
+        right, left = self._right, self._left_slots(comparison, groups.left, self._has_rows)
+        if allowed is not None and self._is_selective(allowed, len(left.rows)):
+            rows = np.flatnonzero(allowed)
+            chosen = Slots.of(self._groups[rows], self._count)
+            right, allowed = _Right(self._rows, Slots(rows[chosen.rows], chosen.starts)), None
+            left = self._left_slots(comparison, groups.left, np.append(chosen.sizes > 0, False), shared=False)
+        is_large = min(len(left.rows), self._largest) > _COPIES_FROM_ROWS
+        spans = Spans.narrowest(groups.conditions, left, right.slots)
+        if spans and spans.share < _BANDS_BELOW_SHARE and is_large:
+            left, banded = in_bands(spans, left, right.slots)
+            right = _Right(self._rows, banded)
+
+        kept = self._kept and right is self._right
+        copies = left_copies = None
+        if is_large or (kept and self._largest > _COPIES_FROM_ROWS):
+            copies = right.copies()
+        if groups.conditions is None and is_large:  # conditions tell left copies apart
+            left_copies = copies if left is right.slots else Copies.of(comparison.left, left)
+        elif copies and not copies.piled and not kept:
+            copies = None
+        sides: Sequence[Slots] = [
+            each.distinct if each else all_ for each, all_ in ((left_copies, left), (copies, right.slots))
+        ]
+        options = {"either_way": either_way and comparison.is_self, "has_windows": spans is not None}
+        job = Job(
+            comparison,
+            sides[0],
+            sides[1],
+            k,
+            widened(radius),
+            workers,
+            kept,
+            **options,
+            hint=self._hint,
+            shelf=self._shelf,
+        )
+        strategy, side = right.built_for(job, copies, wanted)
+        registry.note(strategy)
+        plan = strategy.search(job)
+        left_side = side if plan.left is strategy.right and left_copies is copies else Side.of(plan.left, left_copies)
+        return Search(job, plan, left_side, side, Filters(allowed, groups.conditions, spans))
+
+    def _is_selective(self, allowed: np.ndarray, queries: int) -> bool:
+        """Whether building anew on the allowed rows is quicker than passing over the others."""
+        count = np.count_nonzero(allowed)
+        return count < _NARROWS_BELOW_SHARE * len(allowed) and count * count < 8 * queries * len(allowed)
+
+    def _left_slots(
+        self, comparison: Comparison, groups: np.ndarray, has_rows: np.ndarray, shared: bool = True
+    ) -> Slots:
+        if shared and comparison.is_self and groups is self._given_groups:
+            return self._right.slots
+        meets = comparison.left.usable & has_rows[np.minimum(groups, self._count)]
+        return Slots.of(np.where(meets, groups, NO_GROUP), self._count)

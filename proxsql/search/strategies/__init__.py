@@ -1,0 +1,1 @@
+"""The ways of searching, a file each. `registry` lists them."""

@@ -1,0 +1,65 @@
+"""The strategy for wide rows under Euclidean and dot-product measures.
+
+Rows are centred and their directions rounded to 16 bits. Products of integers are exact, so the rounding gives a
+proven lower bound.
+"""
+
+import math
+
+import numpy as np
+
+from proxsql.compiler.simd import tiles
+from proxsql.rows.base import Rows
+from proxsql.rows.comparison import Comparison
+from proxsql.rows.dense import DenseRows
+from proxsql.runtime.workers import Workers
+from proxsql.search.blocks import Tiled
+from proxsql.search.points import PointMap, norm_exponent
+from proxsql.search.strategy import Job, Limit, Unsuitable
+from proxsql.search.tiling import TileRows, Tiling, has_few_gaps, left_like
+
+_FROM_WIDTH = 6
+_FROM_PAIRS = 1 << 17
+_FROM_PAIRS_A_ROW = 96  # a row with fewer partners takes longer to round than to compare
+
+
+def has_dot_products(comparison: Comparison) -> bool:
+    """Whether the distance follows from two points' lengths and their dot product."""
+    if type(comparison.right) is not DenseRows or not comparison.width or not PointMap.is_possible(comparison):
+        return False
+    return norm_exponent(comparison) == 2 or comparison.measure.from_dot is not None
+
+
+class Shortlist(Tiled):
+    name = "shortlist"
+
+    @classmethod
+    def applies(cls, job: Job) -> bool:
+        return has_dot_products(job.comparison)
+
+    @classmethod
+    def pays(cls, job: Job) -> bool:
+        is_large = job.kept or job.pairs >= max(_FROM_PAIRS, _FROM_PAIRS_A_ROW * len(job.left.rows))
+        return super().pays(job) and is_large and job.comparison.width >= _FROM_WIDTH and has_few_gaps(job.comparison)
+
+    def __init__(self, job: Job) -> None:
+        comparison = job.comparison
+        self._map = job.once(PointMap, lambda: PointMap(comparison, centred=comparison.measure.norm is not None))
+        # Each rounded row is within `drift` of its direction.
+        drift = 0.5 * math.sqrt(self._map.width) / tiles.QUANTUM
+        self._error = 2 * drift + drift**2 + 1e-9
+        if comparison.measure.norm is not None and self._map.is_blurred_by(self._error):
+            raise Unsuitable
+        self._rows = job.once(self.name, lambda: self._rounded(comparison.right, job.workers))
+        super().__init__(job, self._rows)
+
+    def _rounded(self, side: Rows, workers: Workers) -> TileRows:
+        values, lengths = self._map.quantised(side, workers)
+        return TileRows(values, lengths, float(np.fmax.reduce(lengths, initial=0.0)))
+
+    def tiling(self, job: Job) -> Tiling:
+        measure, limit = job.comparison.measure, Limit()
+        left = left_like(job.comparison, self._rows, lambda side: self._rounded(side, job.workers))
+        if measure.norm is not None:
+            limit = Limit(tiles.limit_kernel(measure, 2), 2.0, self._map.slack(max(left.longest, self._rows.longest)))
+        return Tiling(tiles.shortlist_tile(measure), left, self._rows, {"rounding": self._error}, limit)
