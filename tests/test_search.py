@@ -4,34 +4,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import reference
+from brute_force import check_against_all_pairs
 from engines import table
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import DENSE, MEASURES, SETS, SPARSE
 
 import proxsql
-
-
-def check_against_all_pairs(data, other, k, **options):
-    options |= {"id": "id", "on": options.get("on", "v")}
-    pairs = proxsql.pairwise(data, other, **options)
-    pairs = pairs.filter(pairs["dist"].is_valid())
-    left, right, dist = (column.to_numpy() for column in pairs.columns)
-    finite = dist[np.isfinite(dist)]
-    radius = float(np.quantile(finite, min(3 * len(data) / len(finite), 0.3), method="lower")) if len(finite) else 1.0
-    assert proxsql.radius_join(data, other, radius=radius, **options).equals(pairs.filter(dist <= radius))
-
-    if other is None:
-        left, right, dist = np.append(left, right), np.append(right, left), np.append(dist, dist)
-    order = np.lexsort((right, dist, left))
-    left, right, dist = left[order], right[order], dist[order]
-    rank = np.arange(len(left)) - np.searchsorted(left, left) + 1
-    for limit, threads in ((None, 2), (radius, 1)):
-        keep = (rank <= k) & (dist <= (np.inf if limit is None else limit))
-        found = proxsql.knn_join(data, other, k=k, radius=limit, threads=threads, **options)
-        assert set(found["left_id"].to_pylist()) == set(data["id"].to_pylist())
-        for column, expected in zip(found.drop_null().columns, (left, right, dist, rank), strict=True):
-            np.testing.assert_array_equal(column, expected[keep])
 
 
 def distort(shape, rows, rng):

@@ -244,7 +244,7 @@ def limit_kernel(measure: Measure, exponent: float) -> int:
 
 
 def bits_tile(measure: Measure) -> int:
-    """Rows are 64-bit words, sizes are counts of ones and `total_weight` is the number of bits; values are distances."""
+    """Values are distances. Rows are 64-bit words, sizes are counts of ones and `total_weight` counts the bits."""
     assert isinstance(measure.maths, Fold)
     formula = measure.maths.finish
 
