@@ -10,9 +10,10 @@ def _known(data, options):
     """For each row, the weight of each attribute that it has; None if the rule on gaps is not in force."""
     on, measure = options["on"], options.get("measure", "euclidean")
     if not isinstance(on, str):
-        if measure.min_compared:
+        if measure.model.min_compared:
             return None
-        return np.column_stack([data[name].is_valid().to_numpy() * measure.weights.get(name, 1) for name in on])
+        weights = {each.name: each.weight for each in measure.model.attributes}
+        return np.column_stack([data[name].is_valid().to_numpy() * weights.get(name, 1) for name in on])
     if options.get("min_compared"):
         return None
     if pa.types.is_map(data[on].type):
