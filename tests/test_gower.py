@@ -82,6 +82,9 @@ def test_textbook(frames):
         ({"x": ["AA", "Aa", "Aa"]}, {"exact": ["x"]}, [1, 1, 0]),
         ({"x": [0, 1, 2], "y": [0, 0, 1]}, {"nominal": ["x"], "weights": {"X": 3}}, [0.75, 1, 1]),
         ({"x": [" 1", "2.0", "5 "]}, {"numeric": ["x"]}, [0.25, 1, 0.75]),
+        ({"x": [" 1", " 2", " 5"], "y": [" 2024-02-28", " 2024-02-29", " 2024-03-03"]}, {}, [0.25, 1, 0.75]),
+        ({"x": ["Tre\u0300s  bon", "bon", "très\u00a0bon"]}, {"ordinal": {"x": ["bon", "très bon"]}}, [1, 0, 1]),
+        ({"x": ["Ma\u0308nner", "Frauen", "MÄNNER"]}, {"symmetric": ["x"]}, [1, 0, 1]),
         ({"x": [1, 10, 100]}, {"log_ratio": ["x"]}, [0.5, 1, 0.5]),
         ({"x": [0, 1, 1], "y": [0, 0, 1]}, {"weights": {"X": 3}}, [0.75, 1, 0.25]),
     ],
@@ -233,6 +236,13 @@ def test_a_number_is_the_same_in_every_type():
     assert proxsql.matrix(hundreds, pa.table({"x": [200]}), measure="gower").tolist() == [[0.25], [0.75]]
 
 
+def test_binned_pandas_columns_are_ordinal():
+    binned = pd.DataFrame({"x": pd.cut([1, 15, 25], [0, 10, 20, 30])})
+    stored = Gower.from_json(Gower().fit(binned).to_json())
+    for model in ("gower", stored, Gower(ordinal={"x": binned["x"].cat.categories})):
+        assert proxsql.matrix(binned, measure=model, condensed=True).tolist() == [0.5, 1, 0.5]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -257,6 +267,8 @@ def test_malformed_json(text, message):
     [
         (["1", "2", "N/A"], {}, "mostly numbers.*'N/A'"),
         (["N/A", "N/A", "N/A", "2"], {}, "mostly numbers.*'N/A'"),
+        ([" 0150", " 5003"], {}, "mostly numbers"),
+        ([" 2024-02-30", " 2024-02-01"], {}, "a date does not exist"),
         (["1", "2,5", "3"], {}, "mostly numbers.*'2,5'"),
         (["2024-01-05", "2024-02-01"], {}, "mostly dates"),
         (["5 Jan 2024", "March 3, 2024", "07-Feb-24"], {}, "mostly dates"),

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from proxsql.columns.arrow import example, is_text
 from proxsql.columns.labels import NO_LABEL, refuse_infinite, without_blanks
-from proxsql.columns.spelling import refuse_meaningful_case, spellings_by_label
-from proxsql.columns.words import Levels
+from proxsql.columns.spelling import fold, refuse_meaningful_case, spellings_by_label
+from proxsql.columns.words import Levels, as_text
 from proxsql.encodings.gower import numbers, states
 from proxsql.encodings.gower.attribute import BINARY, EMPTY, NUMBERS, Attribute
 from proxsql.encodings.gower.doubts import compare_exactly
@@ -71,9 +71,16 @@ class _Ordinal(Coder):
     def __init__(self, attribute: Attribute) -> None:
         super().__init__(attribute)
         self._levels, self.span = Levels(attribute.values), max(len(attribute.values) - 1, 1)
+        self._by_label: dict[str, list[Any]] = {}
+        for level in attribute.values:
+            self._by_label.setdefault(fold(as_text(level)), []).append(level)
 
     def encode(self, column: pa.Array) -> np.ndarray:
-        return states.translate(*states.distinct(column), self._levels.rank)
+        return states.translate(*states.distinct(column), self._rank)
+
+    def _rank(self, value: Any) -> int:
+        alike = self._by_label.get(fold(value), []) if isinstance(value, str) else []
+        return self._levels.rank(alike[0] if len(alike) == 1 else value)
 
 
 class _Binary(Coder):

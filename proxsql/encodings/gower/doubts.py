@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from proxsql.columns.arrow import is_text
 from proxsql.columns.labels import without_blanks
 from proxsql.columns.spelling import spellings_by_label
+from proxsql.encodings.gower.numbers import ISO_DATE
 from proxsql.errors import ProxsqlError
 
 _IDENTIFIER_FROM_ROWS = 50
@@ -24,8 +25,9 @@ _DATES = (
 )
 _DATE_AS_TYPED = rf"^({'|'.join(_DATES)})([ T]\d\d?:\d\d.*)?$"
 _PLACEHOLDER = r"(?i)^(n/?a|#n/a|n\.a\.|nan|null|none|missing|unknown|[-–—?.]+)$"
-_PATTERNS = (_PLACEHOLDER, _DATE_AS_TYPED, _NUMBER_AS_TYPED, ",")
-_IS_PLACEHOLDER, _IS_DATE, _IS_NUMBER, _HAS_COMMA = (1 << bit for bit in range(len(_PATTERNS)))
+_BEYOND_DOUBT = rf"{ISO_DATE}|^-?(0|[1-9]\d*)(\.\d+)?$"
+_PATTERNS = (_PLACEHOLDER, _DATE_AS_TYPED, _NUMBER_AS_TYPED, ",", _BEYOND_DOUBT)
+_IS_PLACEHOLDER, _IS_DATE, _IS_NUMBER, _HAS_COMMA, _IS_PLAIN, _IS_PADDED = (1 << bit for bit in range(6))
 
 
 def compare_exactly(name: str) -> str:
@@ -36,6 +38,7 @@ def _looks(labels: pa.Array) -> np.ndarray:
     """Each label's bits for the patterns that it matches."""
     trimmed = pc.utf8_trim_whitespace(labels)
     found = [pc.match_substring_regex(trimmed, pattern).to_numpy(zero_copy_only=False) for pattern in _PATTERNS]
+    found.append(pc.not_equal(trimmed, labels).to_numpy(zero_copy_only=False))
     return np.packbits(found, axis=0, bitorder="little")[0]
 
 
@@ -65,6 +68,11 @@ class Text:
             look: min(label, self.examples.get(look, label)) for look, label in other.examples.items()
         }
         return Text(self.rows + other.rows, examples, _first_ones(self.labels + other.labels))
+
+    @property
+    def is_padded_numbers(self) -> bool:
+        """Whether stray spaces are all that kept a CSV reader from making numbers or dates of it."""
+        return all(look & _IS_PLAIN for look in self.rows) and any(look & _IS_PADDED for look in self.rows)
 
     def refuse_meaningful_case(self, name: str) -> None:
         spellings_by_label(sorted(self.labels), compare_exactly(name))

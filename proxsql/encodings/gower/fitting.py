@@ -1,6 +1,6 @@
 """Fitting a model: each column's kind, then its range or states, from summaries that add up in any order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -24,19 +24,37 @@ def fit(model: Model, tables: Tables) -> Model:
     """Decide every column of the first table, over the rows of all of them."""
     attributes = _in_column_order(model, tables.names)
     filled = _filled_samples(attributes, tables)
-    for position, each in enumerate(attributes):
-        if each.kind == UNDECIDED:
-            with about(each.name):
-                attributes[position] = _inferred(each, filled[each.name])
-    texts = {name for name, samples in filled.items() if samples and all(is_text(whole(x).type) for x in samples)}
-    text_labels = [each for each in attributes if each.kind == "nominal" and each.name in texts]
+    attributes = _changed(
+        attributes, lambda each: _inferred(each, filled[each.name]) if each.kind == UNDECIDED else each
+    )
+    text_labels = [each for each in attributes if each.kind == "nominal" and _are_text(filled[each.name])]
     summaries = tables.summed([each for each in attributes if each.kind in (*NUMBERS, *BINARY)] + text_labels, _summary)
+    # An enum's values are labels, whatever they look like.
+    guessed = [each for each in text_labels if each.inferred and not _has_enum(filled[each.name])]
+    padded = {each.name: replace(each, kind="numeric") for each in guessed if summaries[each.name].is_padded_numbers}
+    for name in (each.name for each in guessed if each.name not in padded):
+        with about(name):
+            summaries[name].refuse_doubtful(name)
+    summaries |= tables.summed(list(padded.values()), _summary)
     summaries |= extents([each for each in attributes if each.kind == "places"], tables)
-    for position, each in enumerate(attributes):
-        with about(each.name):
-            is_enum = any(pa.types.is_dictionary(column.type) for column in filled[each.name])
-            attributes[position] = _with_summary(each, summaries.get(each.name), is_enum=is_enum)
+    attributes = _changed(attributes, lambda each: _with_summary(padded.get(each.name, each), summaries.get(each.name)))
     return replace(model, attributes=tuple(balanced(attributes, tables) if model.balanced else attributes), fitted=True)
+
+
+def _changed(attributes: Sequence[Attribute], change: Callable[[Attribute], Attribute]) -> list[Attribute]:
+    changed = []
+    for each in attributes:
+        with about(each.name):
+            changed.append(change(each))
+    return changed
+
+
+def _are_text(samples: Sequence[pa.Array]) -> bool:
+    return {is_text(whole(column).type) for column in samples} == {True}
+
+
+def _has_enum(samples: Sequence[pa.Array]) -> bool:
+    return any(pa.types.is_dictionary(column.type) for column in samples)
 
 
 def _in_column_order(model: Model, names: Sequence[str]) -> list[Attribute]:
@@ -86,7 +104,7 @@ def _inferred(attribute: Attribute, samples: Sequence[pa.Array]) -> Attribute:
     kinds = [whole(column).type for column in samples]
     if pa.bool_() in kinds:
         return decided("symmetric")
-    if any(map(numbers.quantity_of, kinds)) and not any(pa.types.is_dictionary(column.type) for column in samples):
+    if any(map(numbers.quantity_of, kinds)) and not _has_enum(samples):
         return decided("numeric")
     for column in (column for column in samples if pa.types.is_nested(whole(column).type)):
         as_sets = f", or declare it with Gower(sets=[{attribute.name!r}])" * is_list(column.type)
@@ -102,7 +120,7 @@ def _summary(attribute: Attribute, column: pa.Array) -> Any:
     return Text.of(column)
 
 
-def _with_summary(attribute: Attribute, found: Any, *, is_enum: bool) -> Attribute:
+def _with_summary(attribute: Attribute, found: Any) -> Attribute:
     if attribute.kind in NUMBERS and found.quantity:
         return replace(attribute, quantity=found.quantity, low=found.low, high=found.high)
     if attribute.kind == "places" and found is not None:
@@ -112,7 +130,5 @@ def _with_summary(attribute: Attribute, found: Any, *, is_enum: bool) -> Attribu
     if attribute.kind in BINARY:
         return replace(attribute, values=found.states())
     if found is not None:
-        if attribute.inferred and not is_enum:  # an enum's values are labels, whatever they look like
-            found.refuse_doubtful(attribute.name)
         found.refuse_meaningful_case(attribute.name)
     return attribute

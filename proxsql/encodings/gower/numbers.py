@@ -17,6 +17,7 @@ from proxsql.errors import ProxsqlError
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _DAY = 86_400 * 10**9
 _PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+ISO_DATE = r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?$"
 LARGEST_ENCODED = 2.0**999
 _NO_RANGE = 1e-300  # any difference is beyond it
 
@@ -88,6 +89,11 @@ class Numbers(NamedTuple):
 def _from_text(text: pa.Array) -> pa.Array:
     text = pc.utf8_trim_whitespace(text)
     text = pc.if_else(pc.equal(pc.utf8_lower(text), "nan"), None, text)
+    if pc.all(pc.match_substring_regex(text, ISO_DATE)).as_py():
+        try:
+            return text.cast(pa.timestamp("us"))
+        except pa.ArrowInvalid as error:
+            raise ProxsqlError(f"a date does not exist ({error})") from None
     unreadable = text.filter(pc.invert(pc.match_substring_regex(text, _PLAIN_NUMBER)))
     if len(unreadable):
         value = unreadable[0].as_py()

@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from proxsql.columns.arrow import example
 from proxsql.columns.labels import hashable, without_blanks
-from proxsql.columns.words import folded, listed, number, truth
+from proxsql.columns.spelling import fold
+from proxsql.columns.words import as_text, listed, number, truth
 from proxsql.encodings.gower.attribute import Attribute
 from proxsql.errors import ProxsqlError
 
@@ -34,7 +35,7 @@ def translate(values: list[Any], places: np.ndarray, meaning: Callable[[Any], fl
 
 def state_of(value: Any) -> bool | float | str:
     """What a binary value says, however it is spelt."""
-    word = folded(value)
+    word = fold(as_text(value))
     if (said := truth(word)) is not None:
         return said
     return number(word) if re.fullmatch(r"[+-]?[\d.]+", word) and number(word) == number(word) else word
@@ -48,7 +49,7 @@ def _one_of_each(values: Sequence[Any], positive: Any = None) -> list[Any]:
     if len(states) > 2:
         found = listed(list(states.values())[:4])
         raise ProxsqlError(f"a binary column has two states, but this has {found}; correct it, or declare it nominal")
-    letters = {word[0] for word in map(folded, values) if word.isalpha() and word not in ("true", "false")}
+    letters = {word[0] for word in map(fold, map(as_text, values)) if word.isalpha() and word not in ("true", "false")}
     if len(states) == 1 and len(letters) > 1:
         raise ProxsqlError(
             f"{listed(sorted(set(map(str, values))))} all read as {next(iter(states))}; declare it nominal"
