@@ -1,0 +1,1 @@
+"""Searches and matrices on text, with many short texts side by side in SIMD lanes."""
