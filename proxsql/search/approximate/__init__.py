@@ -1,0 +1,1 @@
+"""Searches that trade a stated share of the true neighbours for speed."""

@@ -1,0 +1,176 @@
+"""Searching at a stated recall: each large partition by its chart if that proves quicker, and the rest exactly."""
+
+import math
+import threading
+from collections.abc import Callable
+
+import numpy as np
+
+from proxsql.rows.comparison import Comparison
+from proxsql.rows.groups import NO_GROUP, Groups, Slots
+from proxsql.runtime.memory import require_memory
+from proxsql.runtime.workers import Workers
+from proxsql.search import search
+from proxsql.search.approximate.calibration import Effort, assured_recall, calibrate, sample_size
+from proxsql.search.approximate.chart import Chart, Request
+from proxsql.search.approximate.space import Space
+from proxsql.search.merging import from_table, merged
+from proxsql.search.radius import widened
+from proxsql.search.results import Nearest
+from proxsql.search.searcher import Searcher
+
+Exact = Callable[[np.ndarray, float], Nearest]  # (each left row's group, radius)
+
+FEWEST_ROWS = 8192
+_ROWS_A_NEIGHBOUR = 50
+_EXACT_WORK = 1.6  # of one pair, in estimates
+_BUILDING_WORK = 20  # of one row, in estimates, over the root of the number of rows
+_SAMPLES_IN_A_BATCH = 8  # fewer queries than this many samples cannot pay for measuring one
+_MOSTLY_ALLOWED = 0.7
+
+
+def nearest(
+    comparison: Comparison, groups: Groups, k: int, radius: float, recall: float | None, workers: Workers
+) -> Nearest:
+    """`search.nearest`, allowed to find only this share of the true neighbours."""
+
+    def exact(left: np.ndarray, radius: float) -> Nearest:
+        return search.nearest(comparison, groups._replace(left=left), k, radius, workers)
+
+    request = Request(comparison, k, radius, None, groups.conditions)
+    return Atlas(comparison, groups.right).nearest(request, groups.left, recall, exact, workers)
+
+
+class Atlas:
+    """The charts of a table's partitions, made as they are needed. With a `searcher` it is kept for later searches."""
+
+    def __init__(self, comparison: Comparison, groups: np.ndarray, searcher: Searcher | None = None) -> None:
+        self._comparison, self._groups, self._searcher = comparison, groups, searcher
+        self._right: Slots | None = None
+        self._charts: dict[int, Chart] = {}
+        self._usual: dict[tuple[int, int, float], Effort | None] = {}
+        self._building = threading.RLock()
+
+    @property
+    def right(self) -> Slots:
+        if self._right is None:
+            groups = np.where(self._comparison.right.usable, self._groups, NO_GROUP)
+            self._right = Slots.of(groups, int(groups.max(initial=NO_GROUP)) + 1)
+        return self._right
+
+    def large_groups(self, comparison: Comparison, k: int, recall: float | None) -> list[int]:
+        if (
+            recall is None
+            or recall == 1
+            or not FEWEST_ROWS <= len(self._groups) < 2**32
+            or not Space.serves(comparison)
+        ):
+            return []
+        return np.flatnonzero(self.right.sizes >= max(FEWEST_ROWS, min(k, 2**32) * _ROWS_A_NEIGHBOUR)).tolist()
+
+    def build(self, recall: float | None, workers: Workers) -> None:
+        for group in self.large_groups(self._comparison, 1, recall):
+            self.chart(group, workers)
+
+    def chart(self, group: int, workers: Workers) -> Chart:
+        if group not in self._charts:
+            with self._building:
+                if group not in self._charts:
+                    self._charts[group] = Chart(self._comparison, self.right.in_group(group), workers)
+        return self._charts[group]
+
+    def nearest(
+        self, request: Request, groups: np.ndarray, recall: float | None, exact: Exact, workers: Workers
+    ) -> Nearest:
+        """`groups` are those of the left rows."""
+        large = self.large_groups(request.comparison, request.k, recall)
+        if not large or recall is None:
+            return exact(groups, request.radius)
+        usable = np.where(request.comparison.left.usable & (groups <= max(large)), groups, NO_GROUP)
+        left = Slots.of(usable, max(large) + 1)
+        queries = {group: left.in_group(group) for group in large if len(left.in_group(group))}
+        efforts = self._efforts(request, queries, recall, exact, workers)
+        if not efforts:
+            return exact(groups, request.radius)
+
+        require_memory(len(groups) * request.k * 64, f"a result of {len(groups) * request.k:,} rows", "lower k")
+        (right, dist), rest = request.blank(len(groups)), groups.copy()
+        for group, effort in efforts.items():
+            chart, rows = self.chart(group, workers), queries[group]
+            if request.comparison.is_self and np.array_equal(rows, self.right.in_group(group)):
+                rows = chart.cells.ordered_rows  # neighbouring queries then read the same cells
+            bounded = request._replace(radius=widened(request.radius))
+            right[rows], dist[rows], _ = chart.search(bounded, rows, effort, workers)
+            rest[rows] = NO_GROUP
+        found, is_whole = from_table(right, dist), (rest[request.comparison.left.usable] == NO_GROUP).all()
+        return found if is_whole else merged(found, exact(rest, request.radius), request.k)
+
+    def _efforts(
+        self, request: Request, queries: dict[int, np.ndarray], recall: float, exact: Exact, workers: Workers
+    ) -> dict[int, Effort]:
+        """The effort for each group whose chart meets the recall with less work than an exact search."""
+        efforts: dict[int, Effort | None] = {}
+        samples, budgets, sampled = {}, {}, np.full(len(request.comparison.left), NO_GROUP)
+        for group, rows in queries.items():
+            size = sample_size(len(rows), recall)
+            if len(rows) < _SAMPLES_IN_A_BATCH * size:
+                efforts[group] = self.usual_effort(group, request, recall, workers)
+            elif (budget := self._budget(request, rows, group)) > 0:
+                samples[group], budgets[group] = _sample(rows, size), budget
+                sampled[samples[group]] = group
+        truth = exact(sampled, math.inf) if samples else None
+        for group, rows in samples.items():
+            assert truth is not None
+            efforts[group] = self._calibrated(request, group, rows, truth, budgets[group], recall, workers)
+        return {group: effort for group, effort in efforts.items() if effort is not None}
+
+    def _budget(self, request: Request, rows: np.ndarray, group: int) -> float:
+        """The work for one query at which a chart stops being quicker than an exact search."""
+        right = self.right.in_group(group)
+        pairs = float(len(right) if request.allowed is None else np.count_nonzero(request.allowed[right]))
+        if request.conditions and request.conditions.windows:  # an exact search skips what lies outside
+            random = np.random.default_rng(0)
+            pairs *= request.conditions.met(random.choice(rows, 4096), random.choice(right, 4096)).mean()
+        elif request.comparison.is_self and len(rows) == len(right):
+            pairs /= 2
+        building = 0 if self._searcher else _BUILDING_WORK * len(right) ** 1.5 / len(rows)
+        return pairs * _EXACT_WORK - building
+
+    def _calibrated(
+        self,
+        request: Request,
+        group: int,
+        rows: np.ndarray,
+        truth: Nearest,
+        budget: float,
+        recall: float,
+        workers: Workers,
+    ) -> Effort | None:
+        chart, unbounded = self.chart(group, workers), request._replace(radius=math.inf)
+
+        def trial(effort: Effort) -> tuple[float, float]:
+            found, _, work = chart.search(unbounded, rows, effort, workers)
+            return assured_recall(found, truth, rows), work / len(rows) / budget
+
+        return calibrate(trial, Effort.first(request.k), recall)
+
+    def usual_effort(self, group: int, request: Request, recall: float, workers: Workers) -> Effort | None:
+        """For queries that are too few to measure: the effort that the stored rows need to find each other."""
+        allowed, k = request.allowed, request.k
+        is_narrow = request.conditions or (
+            allowed is not None and np.count_nonzero(allowed) < _MOSTLY_ALLOWED * len(allowed)
+        )
+        if self._searcher is None or is_narrow:
+            return None
+        if (group, k, recall) not in self._usual:
+            right, sampled = self.right.in_group(group), np.full(len(self._groups), NO_GROUP)
+            rows = _sample(right, max(sample_size(len(right), recall), 1024))
+            sampled[rows] = group
+            truth = self._searcher.nearest(self._comparison, Groups(sampled, self._groups), k, math.inf, workers)
+            own = Request(self._comparison, k)
+            self._usual[group, k, recall] = self._calibrated(own, group, rows, truth, len(right), recall, workers)
+        return self._usual[group, k, recall]
+
+
+def _sample(rows: np.ndarray, size: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(1).choice(rows, min(size, len(rows)), replace=False))

@@ -1,0 +1,81 @@
+"""Dense rows as float32 points whose Euclidean distances rank neighbours as the measure does."""
+
+import math
+
+import numpy as np
+
+from proxsql.compiler.jit import loop
+from proxsql.compiler.simd.rounded import STEP
+from proxsql.rows.base import Rows
+from proxsql.rows.comparison import Comparison
+from proxsql.rows.dense import DenseRows
+from proxsql.runtime.workers import Workers
+from proxsql.search.points import PointMap, norm_exponent
+
+_NARROWEST = 10  # with fewer columns a tree is quicker, and exact
+_SAMPLE = 1024
+_FURTHEST = 1e15  # squares of coordinates up to this sum within float32
+_VALUES_AT_ONCE = 1 << 15
+
+
+def _is_dot(comparison: Comparison) -> bool:
+    return comparison.measure.from_dot is not None and comparison.measure.low == -math.inf
+
+
+class Space:
+    """The largest dot product is made a nearest neighbour by one more coordinate, which gives all rows one length."""
+
+    def __init__(self, comparison: Comparison, rows: np.ndarray) -> None:
+        """For these right rows."""
+        self._map, self._length = PointMap(comparison), 0.0
+        self._origin, self._scale = np.zeros(self._map.width + 1), 1.0
+        self.width = math.ceil((self._map.width + _is_dot(comparison)) / STEP) * STEP
+        values = comparison.right.ready
+        if _is_dot(comparison):
+            parts = (self._map.place(values[rows[part]]) for part in self._parts(len(rows)))
+            self._length = max(np.linalg.norm(each, axis=1).max() for each in parts) or 1.0
+        sample = self._map.place(values[rows[:: 1 + len(rows) // _SAMPLE]])
+        self._origin[:-1] = sample.mean(axis=0)
+        self._origin[-1] = np.sqrt(np.maximum(self._length**2 - (sample**2).sum(axis=1), 0)).mean()
+        self._scale = 1 / max(abs(sample - self._origin[:-1]).max(), 1e-150)
+
+    @staticmethod
+    def serves(comparison: Comparison) -> bool:
+        is_plain = isinstance(comparison.right, DenseRows) and not (comparison.gaps or comparison.counts_compared)
+        is_wide = is_plain and comparison.width >= _NARROWEST and PointMap.is_possible(comparison)
+        return is_wide and (_is_dot(comparison) or norm_exponent(comparison) == 2)
+
+    def _parts(self, count: int) -> list[slice]:
+        step = 1 + _VALUES_AT_ONCE // self.width
+        return [slice(first, first + step) for first in range(0, count, step)]
+
+    def _fill(self, side: Rows, rows: np.ndarray, out: np.ndarray, are_queries: bool) -> np.ndarray:
+        for part in self._parts(len(rows)):
+            placed = self._map.place(side.ready[rows[part]])
+            _narrow(placed, self._origin, self._scale, self._length, are_queries, out[part])
+        return out
+
+    def stored(self, side: Rows, rows: np.ndarray, workers: Workers) -> np.ndarray:
+        out = np.zeros((len(rows), self.width), np.float32)
+        workers.by_rows(len(rows), self.width, lambda part: self._fill(side, rows[part], out[part], False))
+        return out
+
+    def queries(self, side: Rows, rows: np.ndarray) -> np.ndarray:
+        return self._fill(side, rows, np.zeros((len(rows), self.width), np.float32), True)
+
+
+@loop
+def _narrow(
+    points: np.ndarray, origin: np.ndarray, scale: float, length: float, are_queries: bool, out: np.ndarray
+) -> None:
+    for row in range(len(points)):
+        point, line, stretch = points[row], out[row], 1.0
+        if length:
+            square = 0.0
+            for value in point:
+                square += value * value
+            rest = 0.0 if are_queries else math.sqrt(max(length * length - square, 0.0))
+            stretch = length / math.sqrt(square) if are_queries and square else 1.0
+            line[len(point)] = min(max((rest - origin[-1]) * scale, -_FURTHEST), _FURTHEST)
+        for i in range(len(point)):
+            line[i] = min(max((point[i] * stretch - origin[i]) * scale, -_FURTHEST), _FURTHEST)
