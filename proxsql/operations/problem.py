@@ -12,10 +12,16 @@ from proxsql.columns.labels import NO_LABEL
 from proxsql.encodings.base import Encoding, InMemory
 from proxsql.encodings.options import Options
 from proxsql.encodings.registry import fit
+from proxsql.index import searching
+from proxsql.index.searching import Queries
+from proxsql.index.snapshot import Snapshot
 from proxsql.rows.comparison import Comparison
+from proxsql.rows.conditions import Conditions
 from proxsql.rows.groups import NO_GROUP, Groups
 from proxsql.runtime.workers import Workers
 from proxsql.search import search
+from proxsql.search.approximate import atlas
+from proxsql.search.results import Nearest
 from proxsql.tables.conditions import PairRules
 from proxsql.tables.keys import group_codes
 from proxsql.tables.table import Table
@@ -34,9 +40,11 @@ class Problem:
     rules: PairRules = field(default_factory=PairRules)
     fits_on_other: bool = False
     fitted: Encoding | None = None  # a fit that was made elsewhere
+    index: Snapshot | None = None  # the index whose table `other` is
 
     def by_id(self) -> "Problem":
-        return replace(self, left=self.left.by_id(), other=None if self.other is None else self.other.by_id())
+        is_sorted = self.other is None or self.index is not None
+        return replace(self, left=self.left.by_id(), other=self.other if is_sorted else self.right.by_id())
 
     def afresh(self, streams: bool) -> "Problem":
         """The same problem for another run, which an interrupted one must not stop."""
@@ -54,30 +62,53 @@ class Problem:
 
     @cached_property
     def encoding(self) -> Encoding:
+        if self.index is not None:
+            return self.index.encoding
         tables = [self.right] if self.fits_on_other and len(self.right) else self.tables
         return self.fitted or fit(self.options, [InMemory(table.rows, self.workers, table.name) for table in tables])
 
     @cached_property
     def comparison(self) -> Comparison:
+        if self.index is not None:
+            return self.index.whole.compared_with(self.left.rows, self.workers)
         return self.encoding.comparison_of([table.rows for table in self.tables], self.workers)
 
     @cached_property
     def groups(self) -> Groups:
-        if any(table.partition is None for table in self.tables):
+        if self.index is not None and self.index.is_compact:
+            numbers = [self.index.whole.groups_of(self.left.partition, len(self.left)), self.index.whole.groups]
+        elif any(table.partition is None for table in self.tables):
             numbers = [np.zeros(len(table), np.int64) for table in self.tables]
         else:
             numbers = group_codes([table.partition for table in self.tables])
         assert NO_LABEL == NO_GROUP
-        return Groups(numbers[0], numbers[-1], self.rules.between([table.extras for table in self.tables]))
+        return Groups(numbers[0], numbers[-1], self._conditions)
+
+    @cached_property
+    def _conditions(self) -> Conditions | None:
+        return self.rules.between([table.extras for table in self.tables])
 
     def of_other(self) -> "Problem":
         """The self-join of the right table, under the same fit and conditions."""
-        return replace(self, left=self.right, other=None, fitted=self.encoding)
+        return replace(self, left=self.right, other=None, fitted=self.encoding, index=None)
 
-    def nearest(self, k: int, radius: float | None = None, groups: Groups | None = None) -> search.Nearest:
+    def nearest(self, k: int, radius: float | None = None, groups: Groups | None = None) -> Nearest:
         """Each left row's k nearest; `groups` narrows down who meets whom."""
         reach = math.inf if radius is None else radius
-        return search.nearest(self.comparison, groups or self.groups, k, reach, self.workers)
+        if self.index is not None and (queries := self._queries(groups)):
+            return searching.nearest(self.index, queries, k, reach, self.options.recall, self.workers)
+        return atlas.nearest(self.comparison, groups or self.groups, k, reach, self.options.recall, self.workers)
 
     def within(self, radius: float, groups: Groups | None = None) -> Iterator[np.ndarray]:
+        if self.index is not None and (queries := self._queries(groups)):
+            return searching.within(self.index, queries, radius, self.workers)
         return search.within(self.comparison, groups or self.groups, radius, self.workers)
+
+    def _queries(self, groups: Groups | None) -> Queries | None:
+        """The search as an index takes it; None if `groups` does more than leave rows out."""
+        if groups is None or groups is self.groups:
+            return Queries(self.left, conditions=self._conditions)
+        masks = [side != NO_GROUP for side in groups[:2]]
+        if any((mask & (side != own)).any() for mask, side, own in zip(masks, groups, self.groups, strict=False)):
+            return None
+        return Queries(self.left, masks[0], None if masks[1].all() else masks[1], groups.conditions)

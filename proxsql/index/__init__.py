@@ -1,0 +1,1 @@
+"""Rows that are fitted, encoded and built for searching once, and the file that stores them."""

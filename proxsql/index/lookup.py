@@ -1,0 +1,107 @@
+"""The neighbours of one row, given as plain Python values. Here every microsecond counts."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from proxsql.columns.describe import is_numeric
+from proxsql.columns.names import field_names, find_column
+from proxsql.errors import ProxsqlError
+from proxsql.index.segment import Segment
+from proxsql.index.snapshot import Snapshot
+from proxsql.runtime.workers import Workers
+from proxsql.search.approximate.chart import Request
+from proxsql.search.collect import NO_NEIGHBOUR
+
+_MOST_KEYS_REMEMBERED = 1 << 16
+
+
+class Lookup:
+    """Searches a snapshot for one row at a time."""
+
+    def __init__(self, snapshot: Snapshot, threads: int) -> None:
+        self.snapshot, self._threads = snapshot, threads
+        self._live = [part.live for part in snapshot.parts]
+        kind = snapshot.parts[0].segment.table.rows.type
+        self._columns = field_names(kind)
+        self._is_mixed = bool(self._columns) and not all(is_numeric(field.type) for field in kind)
+        self._groups: dict[tuple[Any, ...], list[int]] = {(): [0] * len(snapshot.parts)}
+
+    def nearest(
+        self, row: Any, k: int, radius: float, allowed: Sequence[np.ndarray | None] | None = None
+    ) -> list[tuple[Any, float]]:
+        """`allowed` has a mask for each segment."""
+        snapshot = self.snapshot
+        if self._is_mixed and isinstance(row, list | tuple) and len(row) == len(self._columns):
+            row = dict(zip(self._columns, row, strict=True))  # a list cannot hold both numbers and labels
+        row, key = self._split(row) if snapshot.names.partition or hasattr(row, "keys") else (row, ())
+        vector, groups, masks = snapshot.encoding.plain_vector(row), self._groups_of(key), allowed or self._live
+        if len(groups) == 1:
+            segment = snapshot.parts[0].segment
+            rows, dists = self._search(segment, row, vector, k, radius, groups[0], masks[0])
+            return list(zip(segment.ids_at(rows), dists, strict=True))
+        found = []
+        for at, (segment, _) in enumerate(snapshot.parts):
+            rows, dists = self._search(segment, row, vector, k, radius, groups[at], masks[at])
+            found += [(dist, at, each, id) for dist, each, id in zip(dists, rows, segment.ids_at(rows), strict=True)]
+        found.sort()
+        if any(a[0] == b[0] and a[1] != b[1] for a, b in pairwise(found)):  # a tie goes to the lower id
+            found.sort(key=lambda each: (each[0], snapshot.places[each[1]][each[2]]))
+        return [(each[3], each[0]) for each in found[:k]]
+
+    def _search(
+        self, segment: Segment, row: Any, vector: Any, k: int, radius: float, group: int, allowed: np.ndarray | None
+    ) -> tuple[list[int], list[float]]:
+        encoding, workers = segment.encoding, Workers(self._threads)
+        comparison = encoding.compare(encoding.encode_one(row, segment.rows), segment.rows)
+        request = Request(comparison, k, radius, allowed)
+        found = segment.nearest(request, np.array([group]), encoding.options.recall, workers)
+        encoding.options.measure.check()
+        return ([], []) if found.right[0] == NO_NEIGHBOUR else (found.right.tolist(), found.dist.tolist())
+
+    def _split(self, row: Any) -> tuple[Any, tuple[Any, ...]]:
+        """The compared values and the partition key, from a mapping that may hold other columns too."""
+        names = self.snapshot.names
+        given = {str(name): value for name, value in row.items()} if hasattr(row, "keys") else {}
+        if not {*map(str.lower, names.partition)} <= {*map(str.lower, given)}:
+            listed = ", ".join(map(repr, [*names.on, *names.partition]))
+            raise ProxsqlError(f"the index is partitioned, so the row must be a dict with {listed}")
+        key = tuple(_value(given, name) for name in names.partition)
+        first = given.get(names.on[0])
+        if self._columns:
+            given = dict(first) if len(names.on) == 1 and isinstance(first, Mapping) else given  # one struct column
+            return {name: _value(given, name) for name in self._columns}, key
+        if names.partition or (names.on[0] in given and not isinstance(first, Real)):  # a number is a map's entry
+            return _value(given, names.on[0]), key
+        return row if isinstance(row, Mapping) else row.to_numpy(), key
+
+    def _groups_of(self, key: tuple[Any, ...]) -> list[int]:
+        """Each segment's group for a partition key."""
+        typed = (*key, *map(type, key))  # 1 and True are one key to a dict
+        try:
+            return self._groups[typed]
+        except KeyError:
+            remembers = len(self._groups) < _MOST_KEYS_REMEMBERED
+        except TypeError:
+            remembers = False
+        try:
+            columns = [pa.array([value], from_pandas=True) for value in key]
+        except (pa.ArrowException, OverflowError):
+            raise ProxsqlError(f"{key!r} is not a partition key") from None
+        keys = pa.StructArray.from_arrays(columns, [*self.snapshot.names.partition])
+        groups = [int(part.segment.groups_of(keys, 1)[0]) for part in self.snapshot.parts]
+        if remembers:
+            self._groups[typed] = groups
+        return groups
+
+
+def _value(row: Mapping[str, Any], name: str) -> Any:
+    if name in row:
+        return row[name]
+    if name.lower() not in map(str.lower, row):
+        raise ProxsqlError(f"the row has no {name!r}, only {list(row)}; give None for a value that is missing")
+    return row[find_column(name, list(row))]
