@@ -11,7 +11,6 @@ from proxsql.encodings.options import Options
 from proxsql.errors import ProxsqlError, whole_number
 from proxsql.operations.operation import NULL, Argument, Batch, Operation, Taken
 from proxsql.operations.problem import Problem
-from proxsql.rows.comparison import Rows
 from proxsql.rows.groups import NO_GROUP
 
 MOST_SAMPLED = 1000  # every triple is tested
@@ -38,14 +37,6 @@ class _Tally:
             self.excess = float(excess[a, b])
 
 
-def _content(side: Rows, row: int) -> Hashable:
-    if side.offsets is None or side.keys is None:
-        return tuple(None if value != value else value for value in side.values[row].tolist())
-    entries = slice(side.offsets[row], side.offsets[row + 1])
-    keys, values = side.keys[entries], side.values[entries]
-    return (keys[values != 0].tobytes(), values[values != 0].tobytes()) if len(side.values) else keys.tobytes()
-
-
 def _check_metric(problem: Problem, sample: int, seed: int) -> Iterator[Batch]:
     comparison, groups = problem.comparison, problem.groups.left
     rows = np.flatnonzero(comparison.left.usable & (groups != NO_GROUP))
@@ -55,7 +46,7 @@ def _check_metric(problem: Problem, sample: int, seed: int) -> Iterator[Batch]:
     d = comparison.distances(np.repeat(rows, size), np.tile(rows, size)).reshape(size, size)
     d[groups[rows, None] != groups[rows]] = np.nan
     first_with: dict[Hashable, int] = {}
-    copies = np.array([first_with.setdefault(_content(comparison.left, row), row) for row in rows.tolist()])
+    copies = np.array([first_with.setdefault(comparison.left.content(row), row) for row in rows.tolist()])
     equal, upper = copies[:, None] == copies, np.triu(np.ones((size, size), bool), 1)
     floor = 1e-12 if problem.options.measure.high < math.inf else 0.0
 

@@ -1,68 +1,82 @@
-"""Classifying by a vote of the nearest labelled rows."""
+"""Predicting a label or a number from the nearest rows that have one."""
 
-import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from proxsql.columns.labels import NO_LABEL
-from proxsql.compiler.jit import loop
-from proxsql.encodings.options import choice
-from proxsql.operations.checks import label_codes, require_non_negative, require_rows
+from proxsql.columns.arrow import example, is_number, whole
+from proxsql.columns.describe import as_floats
+from proxsql.columns.labels import NO_LABEL, refuse_infinite
+from proxsql.columns.spelling import Labels, read_labels
+from proxsql.errors import ProxsqlError
+from proxsql.operations.checks import require_rows
 from proxsql.operations.joins import count
-from proxsql.operations.operation import NULL, REQUIRED, Argument, Batch, Operation, Taken
+from proxsql.operations.operation import NULL, REQUIRED, Argument, Batch, Taken
 from proxsql.operations.problem import Problem
+from proxsql.operations.votes import VOTE, Lists, lists_of, means, prediction, require_vote, tally
 from proxsql.search.collect import NO_NEIGHBOUR
-from proxsql.search.search import nearest
 
 
-@loop
-def _vote(
-    starts: np.ndarray, right: np.ndarray, dist: np.ndarray, classes: np.ndarray, by_distance: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each row, its nearest neighbour of the winning class, and that class's share of the vote."""
-    winners, shares = np.full(len(starts) - 1, NULL), np.full(len(starts) - 1, np.nan)
-    votes = np.zeros(len(classes))
-    for row in range(len(winners)):
-        first, stop = starts[row], starts[row + 1]
-        if right[first] == NO_NEIGHBOUR:
-            continue
-        total = best = 0.0
-        for at in range(first, stop):
-            # Relative to the nearest, 1/distance cannot overflow, and rows at distance 0 take the whole vote.
-            weight = dist[first] / dist[at] if by_distance and dist[at] > dist[first] else 1.0
-            votes[classes[right[at]]] += weight
-            total += weight
-        for at in range(first, stop):  # nearest first, so it keeps a tie
-            if votes[classes[right[at]]] > best * (1 + 1e-12):
-                best, winners[row] = votes[classes[right[at]]], right[at]
-            votes[classes[right[at]]] = 0.0
-        shares[row] = best / total
-    return winners, shares
+def read_classes(column: pa.Array) -> Labels:
+    labels = read_labels(column, "label")
+    shown = whole(column).take(labels.shown_by)
+    if is_number(shown.type) and not pa.types.is_integer(shown.type) and not pa.types.is_dictionary(column.type):
+        refuse_infinite(shown)
+        for at in np.flatnonzero(as_floats(shown) % 1):
+            raise ProxsqlError(
+                f"the label {shown[int(at)].as_py()} is a fraction, not a class; predict numbers with knn_regress, "
+                "or cast the labels to text"
+            )
+    return labels
+
+
+def read_values(column: pa.Array) -> np.ndarray:
+    """The numbers to predict, with NaN for NULL."""
+    column = whole(column)
+    if column.null_count == len(column) or column.type == pa.bool_():
+        column = column.cast(pa.float64())
+    if not is_number(column.type):
+        raise ProxsqlError(f"value holds {example(column)}; cast it to a number, or predict labels with knn_classify")
+    refuse_infinite(column)
+    return as_floats(column)
+
+
+def _voters(problem: Problem, known: np.ndarray, k: int, vote: str, what: str) -> Lists:
+    require_vote(problem.options.measure, vote)
+    if len(problem.left):
+        require_rows(k, int(known.sum()), what)
+    groups = None if known.all() else problem.groups.only(np.ones(len(problem.left), bool), known)
+    return lists_of(problem.nearest(k, groups=groups))
 
 
 def _classify(problem: Problem, k: int, vote: str) -> Iterator[Batch]:
-    classes = label_codes(problem.right.label)
-    labelled = classes != NO_LABEL
-    if vote == "distance":
-        require_non_negative(problem, "vote='distance'")
-    if len(problem.left):
-        require_rows(k, int(labelled.sum()), "labelled rows")
-    groups = problem.groups if labelled.all() else problem.groups.only(np.ones(len(problem.left), bool), labelled)
-    found = nearest(problem.comparison, groups, k, math.inf, problem.workers)
-    yield np.arange(len(problem.left)), *_vote(found.starts, found.right, found.dist, classes, vote == "distance")
+    classes, shown_by = read_classes(problem.right.label)
+    votes = tally(_voters(problem, classes != NO_LABEL, k, vote, "labelled rows"), classes, vote)
+    yield np.arange(len(problem.left)), np.append(shown_by, NULL)[votes.winners], votes.winning_shares
 
 
-KNN_CLASSIFY = Operation(
-    "knn_classify",
-    _classify,
-    {"id": Taken.LEFT_ID, "label": Taken.LABEL, "share": pa.float64()},
-    {
-        "k": Argument(count, REQUIRED),
-        "vote": Argument(lambda name, value, _: choice(name, value, ("uniform", "distance")), "uniform"),
-    },
-    other="optional",
-    label="label",
-    per_row=True,
+def _class_shares(problem: Problem, k: int, vote: str) -> Iterator[Batch]:
+    classes, shown_by = read_classes(problem.right.label)
+    lists = _voters(problem, classes != NO_LABEL, k, vote, "labelled rows")
+    shares = tally(lists, classes, vote).shares
+    kept = ~np.isnan(shares) | (lists.right == NO_NEIGHBOUR)
+    yield lists.rows[kept], np.append(shown_by, NULL)[np.append(classes, NULL)[lists.right[kept]]], shares[kept]
+
+
+def _regress(problem: Problem, k: int, vote: str) -> Iterator[Batch]:
+    values = read_values(problem.right.label)
+    lists = _voters(problem, ~np.isnan(values), k, vote, "rows with a value")
+    yield np.arange(len(problem.left)), means(lists, values, vote)
+
+
+_ARGUMENTS = {"k": Argument(count, REQUIRED), "vote": VOTE}
+_CLASS_COLUMNS = {"id": Taken.LEFT_ID, "label": Taken.LABEL, "share": pa.float64()}
+
+KNN_CLASSIFY = prediction("knn_classify", _classify, _CLASS_COLUMNS, _ARGUMENTS, label="label")
+KNN_REGRESS = prediction(
+    "knn_regress", _regress, {"id": Taken.LEFT_ID, "value": pa.float64()}, _ARGUMENTS, label="value"
 )
+CLASS_SHARES = replace(KNN_CLASSIFY, run=_class_shares, per_row=False)
+"""A row for every class that got a vote, nearest first; one of NULLs for a row with no neighbour."""

@@ -1,0 +1,79 @@
+"""The compared columns as they were given, for the functions that read their values."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from proxsql.columns.arrow import is_number, is_text, whole
+from proxsql.columns.describe import as_floats
+from proxsql.columns.labels import codes, without_blanks
+from proxsql.columns.spelling import Labels, read_labels
+from proxsql.encodings.bits import Bits
+from proxsql.encodings.gower.encoding import attribute_tables
+from proxsql.encodings.options import Options
+from proxsql.encodings.registry import encoding_of
+from proxsql.errors import ProxsqlError
+from proxsql.operations.problem import Problem
+
+
+class Attribute(NamedTuple):
+    name: str
+    left: pa.Array
+    right: pa.Array
+    is_quantity: bool  # it has a mean; otherwise it holds labels
+    is_exact: bool  # its text is compared as it is
+
+    def labels(self, column: pa.Array) -> Labels:
+        if not self.is_exact:
+            return read_labels(column, self.name)
+        (numbers,), _ = codes([without_blanks(column)], "labels", ordered=True)
+        found, rows = np.unique(numbers, return_index=True)
+        return Labels(numbers, rows[found >= 0])
+
+    def floats(self, column: pa.Array) -> np.ndarray:
+        """A quantity with NaN for a gap; times count in their own unit."""
+        column = without_blanks(column)
+        if is_time(column.type):
+            return as_floats(ticks(column))
+        try:
+            is_plain = is_number(column.type)
+            return as_floats(column if is_plain else _trimmed(column).cast(pa.float64()))
+        except pa.ArrowException as error:
+            raise ProxsqlError(f"column {self.name!r} does not hold numbers ({error})") from None
+
+
+def _trimmed(column: pa.Array) -> pa.Array:
+    return pc.utf8_trim_whitespace(column) if is_text(column.type) else column
+
+
+def is_time(kind: pa.DataType) -> bool:
+    return pa.types.is_temporal(kind) and not pa.types.is_interval(kind)
+
+
+def ticks(times: pa.Array) -> pa.Array:
+    return times.view(pa.int32() if times.type.bit_width == 32 else pa.int64())
+
+
+def gaps_in(column: pa.Array) -> np.ndarray:
+    """NULL, NaN and blank text."""
+    return without_blanks(column).is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
+
+
+def attributes_of(problem: Problem) -> list[Attribute]:
+    """In the order of the left table's columns."""
+    left, right = attribute_tables([problem.left.rows, problem.right.rows], ())
+    return [_described(name, column, right[name], problem.options) for name, column in left.items()]
+
+
+def _described(name: str, left: pa.Array, right: pa.Array, options: Options) -> Attribute:
+    model, encoding = options.model, encoding_of(options.measure)
+    declared = [each for each in model.attributes if each.kind != "empty"] if model else []
+    kinds = {column.lower(): each.kind for each in declared for column in each.columns}
+    if kind := kinds.get(name.lower()) or (model and model.other_columns):
+        return Attribute(name, left, right, kind in ("numeric", "log_ratio"), kind in ("exact", "text"))
+    example = left if right.null_count == len(right) else right
+    has_mean = not pa.types.is_dictionary(example.type) and (is_number(whole(example).type) or is_time(example.type))
+    holds_codes = encoding.holds_labels or encoding is Bits
+    return Attribute(name, left, right, has_mean and not holds_codes, encoding.holds_labels)
