@@ -1,133 +1,155 @@
-"""Greedy matching without the matrix.
+"""Greedy matching in rounds, without the matrix.
 
-Greedy order takes a pair exactly when each of its rows is the other's nearest free row. Following nearest rows from
-any start must reach such a pair, so each row needs only a few look-ups. They come from kNN lists, which are
-made again for the rows still free. While that settles few rows, scans get as much time as the lists took.
+A row's nearest free row is looked up in lists of neighbours, which are made again for the rows still free. Where that
+settles few rows, as when the tables lie apart and all want the same partners, trees of the free rows take over.
 """
 
 import math
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from proxsql.compiler.jit import helper, loop
+from proxsql.operations.chains import Queues, Shortlists, follow_chains
 from proxsql.operations.joins import NEIGHBOUR_COLUMNS, count, distance
+from proxsql.operations.kinds import kinds_of
 from proxsql.operations.operation import NULL, Argument, Batch, Operation
 from proxsql.operations.problem import Problem
-from proxsql.rows.comparison import distance as distance_between
+from proxsql.rows.base import RIGHT_COVERS
 from proxsql.rows.groups import NO_GROUP, Slots
 from proxsql.search.collect import NO_NEIGHBOUR
-from proxsql.search.search import nearest
+from proxsql.search.radius import widened
+from proxsql.search.remaining import NONE, Forest, has_few_axes, mark_all, plant
+from proxsql.search.search import Nearest, nearest
 
-_LISTED = 8
-_SCANNED_IN_A_SECOND = 2e8
-
-
-@helper
-def _scan(scorer: int, row: int, lefts: int, others: np.ndarray, room: np.ndarray, radius: float) -> int:
-    best, best_dist = NO_NEIGHBOUR, np.inf
-    for other in others:
-        if room[other]:
-            dist = distance_between(scorer, min(row, other), max(row, other) - lefts)
-            if dist <= radius and (best == NO_NEIGHBOUR or dist < best_dist):
-                best, best_dist = other, dist
-    return best
+_SHORTEST_LIST = 8
+_FEW_ENTRIES, _MOST_ENTRIES = 1 << 16, 1 << 21
+_TREES_FROM_QUEUES = 8192  # fewer are matched sooner than trees are compiled or loaded
+_LOOKED_AT_IN_A_SECOND = 1e8
+_NO_LIMIT = 2**62
 
 
-@loop
-def _follow_chains(
-    scorer: int,
-    lefts: int,
-    lists: np.ndarray,
-    starts: np.ndarray,
-    listed: int,
-    members: np.ndarray,
-    rivals: np.ndarray,
-    radius: float,
-    budget: int,
-    room: np.ndarray,
-    partners: np.ndarray,
-    stop: np.ndarray,
-) -> None:
-    """Rows are numbered left, then right. Each has `room` for partners among its `rivals`, a range of `members`."""
-    cursors, chain, depth = starts[:-1].copy(), np.empty(len(room) + 1, np.int64), 0
-    stuck = np.zeros(len(room), np.bool_)  # its chain needs a scan that the budget does not allow
-    for start in range(lefts):
-        while depth or (room[start] and not stuck[start]):
-            if depth == 0:
-                chain[0], depth = start, 1
-            row = chain[depth - 1]
-            while (
-                cursors[row] < starts[row + 1] and lists[cursors[row]] != NO_NEIGHBOUR and not room[lists[cursors[row]]]
-            ):
-                cursors[row] += 1
-            best = lists[cursors[row]] if cursors[row] < starts[row + 1] else NO_NEIGHBOUR
-            used_up = best == NO_NEIGHBOUR and starts[row + 1] - starts[row] >= listed
-            if stuck[row] or (used_up and (budget <= 0 or stop[0])):
-                stuck[chain[:depth]], depth = True, 0
-                continue
-            if used_up:
-                budget -= rivals[row, 1] - rivals[row, 0]
-                best = _scan(scorer, row, lefts, members[rivals[row, 0] : rivals[row, 1]], room, radius)
-            if best == NO_NEIGHBOUR:
-                room[row], depth = 0, depth - 1
-            elif depth > 1 and best == chain[depth - 2]:
-                partners[max(row, best) - lefts] = min(row, best)
-                room[row] -= 1
-                room[best] -= 1
-                depth -= 2
+class _Matching:
+    def __init__(self, problem: Problem, radius: float) -> None:
+        self.comparison, self.groups, self.workers = problem.comparison, problem.groups, problem.workers
+        self.radius = radius
+        # The rule on gaps points from left to right, so backward lists are made without it and sifted afterwards.
+        self.backward = replace(self.comparison.reversed(), min_compared=self.comparison.min_compared or 1)
+        kinds = kinds_of(self.backward, self.groups.reversed()), kinds_of(self.comparison, self.groups)
+        self.firsts = [np.flatnonzero(each.sizes) for each in kinds]
+        self.lefts, total = len(self.firsts[0]), sum(map(len, self.firsts))
+        self.queue_of = []  # for each table's rows, and for NO_NEIGHBOUR
+        for each, firsts, offset in zip(kinds, self.firsts, (0, self.lefts), strict=True):
+            numbers = np.full(len(each.first), NO_GROUP)
+            numbers[firsts] = offset + np.arange(len(firsts))
+            self.queue_of.append(np.append(numbers[each.first], total))
+        sides = [Slots.of(each[:-1], total + 1) for each in self.queue_of]
+        rows, starts = np.concatenate([side.rows for side in sides]), sides[0].starts + sides[1].starts
+        self.opening = starts[: self.lefts].copy()
+        heads, partners = np.concatenate([*self.firsts, [NONE]]), np.full((2, len(problem.right)), NULL)
+        self.queues = Queues(self.lefts, rows, starts[:-1].copy(), starts[1:].copy(), heads, *partners)
+        self.forest: Forest | None = None
+
+    def run(self, k: int) -> None:
+        queues, lefts, total = self.queues, self.lefts, len(self.queues.head) - 1
+        if not 0 < lefts < total:
+            return
+        only_trees = total >= _TREES_FROM_QUEUES and self.groups.conditions is None and has_few_axes(self.comparison)
+        opening_lists = self._no_lists()
+        for round in range(1, k + 1):
+            self.workers.checkpoint()
+            if only_trees:
+                self._follow_trees(opening_lists, _NO_LIMIT, round)
             else:
-                chain[depth], depth = best, depth + 1
+                opening_lists = self._settle(opening_lists, round, k - round)
+            again = queues.stop[:lefts] > self.opening
+            if not again.any():
+                return
+            queues.place[:lefts] = self.opening
+            queues.head[:lefts] = np.where(again, self.firsts[0], NONE)
+
+    def _settle(self, opening_lists: Shortlists, round: int, later_rounds: int) -> Shortlists:
+        """Finish a round, and give lists for the next: they must know every left row that still takes part."""
+        waiting, patience = self._waiting(), 1
+        if round > 1:
+            follow_chains(self.queues, opening_lists, None, 0, round)
+        renew = round == 1 or 2 * self._waiting() > waiting
+        while waiting := self._waiting():
+            started = time.perf_counter()
+            lists = self._shortlists(patience, later_rounds if renew else 0, every_left=renew)
+            # The clock decides only when to make new lists, never which rows are matched.
+            budget = int((time.perf_counter() - started) * _LOOKED_AT_IN_A_SECOND * patience)
+            opening_lists, renew = lists if renew else opening_lists, False
+            follow_chains(self.queues, lists, None, 0, round)
+            if self._waiting() > 0.8 * waiting:
+                if patience > 1 or len(self.queues.head) >= _TREES_FROM_QUEUES:
+                    self._follow_trees(lists, budget, round)
+                patience = min(4 * patience, 1 << 20)
+        return opening_lists
+
+    def _waiting(self) -> int:
+        return int((self.queues.stop[: self.lefts] - self.queues.place[: self.lefts]).sum())
+
+    def _follow_trees(self, lists: Shortlists, budget: int, round: int) -> None:
+        if self.forest is None:
+            self.forest = plant(self.comparison, self.groups, self.firsts, widened(self.radius), self.workers)
+        mark_all(self.forest, self.queues.head[:-1] != NONE)
+        self.workers.aside(partial(follow_chains, self.queues, lists, self.forest, budget, round))
+
+    def _no_lists(self) -> Shortlists:
+        total, nothing = len(self.queues.head), np.empty(0, np.int64)
+        cursor, stop, last_row = np.zeros((3, total), np.int64)
+        return Shortlists(cursor, stop, nothing, nothing, np.empty(0), np.full(total, -np.inf), last_row)
+
+    def _shortlists(self, patience: int, later_rounds: int, *, every_left: bool) -> Shortlists:
+        head, lefts = self.queues.head, self.lefts
+        rows = [heads[heads != NONE] for heads in (head[:lefts], head[lefts:])]
+        if every_left:
+            rows[0] = self.firsts[0][self.queues.stop[:lefts] > self.opening]
+        left, right = (_mask(each, len(table) - 1) for each, table in zip(rows, self.queue_of, strict=True))
+        free = sum(map(len, rows))
+        length = max(_SHORTEST_LIST, min(max(_SHORTEST_LIST, _FEW_ENTRIES // free) * patience, _MOST_ENTRIES // free))
+        forward_length = length + min(2 * later_rounds, max(64, _MOST_ENTRIES // len(rows[0])))
+        forward = nearest(self.comparison, self.groups.only(left, right), forward_length, self.radius, self.workers)
+        listed = _mask(forward.right[forward.right != NO_NEIGHBOUR], len(right))  # chains reach no others
+        backward = nearest(self.backward, self.groups.only(left, listed).reversed(), length, self.radius, self.workers)
+        sides = [self.queue_of[1][forward.right], self.queue_of[0][backward.right]]
+        if self.comparison.needs_cover:
+            real = np.flatnonzero(backward.right != NO_NEIGHBOUR)
+            covered = self.comparison.covers(backward.right[real], backward.left[real]) & RIGHT_COVERS
+            sides[1][real[covered == 0]] = len(head) - 1
+        row, dist = np.concatenate([forward.right, backward.right]), np.concatenate([forward.dist, backward.dist])
+        lists = self._no_lists()._replace(queue=np.concatenate(sides), row=row, dist=dist)
+        _enter(lists, self.queue_of[0][rows[0]], rows[0], forward, forward_length, 0)
+        _enter(lists, self.queue_of[1][:-1][listed], np.flatnonzero(listed), backward, length, len(forward.right))
+        return lists
 
 
-def _partners(problem: Problem, k: int, radius: float) -> np.ndarray:
-    """The left row that each right row is matched with."""
-    comparison, workers, lefts, listed = problem.comparison, problem.workers, len(problem.left), _LISTED + min(k, 64)
-    room = np.concatenate([np.full(lefts, k), np.ones(len(problem.right), np.int64)])
-    partners = np.full(len(problem.right), NULL)
-    while True:
-        groups = problem.groups.only(
-            comparison.left.usable & (room[:lefts] > 0), comparison.right.usable & (room[lefts:] > 0)
-        )
-        room[np.concatenate(groups[:2]) == NO_GROUP] = 0
-        if not (room[:lefts].any() and room[lefts:].any()):
-            return partners
-        started = time.perf_counter()
-        forward = nearest(comparison, groups, listed, radius, workers)
-        backward = nearest(
-            comparison.reversed(), groups._replace(left=groups.right, right=groups.left), listed, radius, workers
-        )
-        lists = np.concatenate(
-            [np.where(forward.right == NO_NEIGHBOUR, NO_NEIGHBOUR, forward.right + lefts), backward.right]
-        )
-        starts = np.concatenate([forward.starts[:-1], backward.starts + len(forward.right)])
-        left, right = (Slots.of(side, groups.count) for side in groups[:2])
-        members = np.concatenate([left.rows, right.rows + lefts])
-        rivals = np.concatenate(
-            [right.starts[groups.left[:, None] + [0, 1]] + len(left.rows), left.starts[groups.right[:, None] + [0, 1]]]
-        )
-        # The clock decides only when to make new lists, never which rows are matched.
-        budget, free = int((time.perf_counter() - started) * _SCANNED_IN_A_SECOND), np.count_nonzero(room)
-        follow = partial(
-            _follow_chains, comparison.scorer.address, lefts, lists, starts, listed, members, rivals, radius
-        )
-        workers.aside(partial(follow, 0, room, partners, workers.stop))
-        if np.count_nonzero(room) > 0.8 * free:
-            workers.aside(partial(follow, budget, room, partners, workers.stop))
+def _mask(rows: np.ndarray, size: int) -> np.ndarray:
+    mask = np.zeros(size, bool)
+    mask[rows] = True
+    return mask
+
+
+def _enter(lists: Shortlists, queues: np.ndarray, rows: np.ndarray, found: Nearest, length: int, offset: int) -> None:
+    first, stop = found.starts[rows], found.starts[rows + 1]
+    lists.cursor[queues], lists.stop[queues] = first + offset, stop + offset
+    lists.last_dist[queues] = found.dist[stop - 1]
+    lists.last_row[queues] = np.where(stop - first < length, NONE, found.right[stop - 1])
 
 
 def _match(problem: Problem, k: int, radius: float | None) -> Iterator[Batch]:
-    partners = _partners(problem, k, math.inf if radius is None else radius)
-    right = np.flatnonzero(partners != NULL)
-    left, alone = partners[right], np.setdiff1d(np.arange(len(problem.left)), partners)
-    dist = np.concatenate([problem.comparison.distances(left, right), np.full(len(alone), np.nan)])
-    left, right = np.concatenate([left, alone]), np.concatenate([right, np.full(len(alone), NULL)])
-    order = np.lexsort((right, dist, left))
-    left, right = left[order], right[order]
-    rank = np.arange(len(left)) - np.searchsorted(left, left) + 1
-    yield left, right, dist[order], np.where(right == NULL, NULL, rank)
+    matching = _Matching(problem, math.inf if radius is None else radius)
+    matching.run(k)
+    taken = np.flatnonzero(matching.queues.partner != NULL)
+    partners, rounds = matching.queues.partner[taken], matching.queues.round[taken]
+    sizes = np.maximum(np.bincount(partners, minlength=len(problem.left)), 1)
+    left, places = np.repeat(np.arange(len(sizes)), sizes), (sizes.cumsum() - sizes)[partners] + rounds - 1
+    (right, rank), dist = np.full((2, len(left)), NULL), np.full(len(left), np.nan)
+    right[places], rank[places], dist[places] = taken, rounds, problem.comparison.distances(partners, taken)
+    yield left, right, dist, rank
 
 
 MATCH = Operation(
@@ -137,4 +159,5 @@ MATCH = Operation(
     {"k": Argument(count, 1), "radius": Argument(distance)},
     other="required",
     sql_name="match_pairs",
+    takes_conditions=True,
 )

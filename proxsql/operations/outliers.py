@@ -1,74 +1,65 @@
 """Outlier scores; higher is stranger."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from proxsql.operations.checks import require_non_negative, require_rows
+from proxsql.operations.density import factor, sparsity, tighten_piles
 from proxsql.operations.joins import count
-from proxsql.operations.numbering import roots
-from proxsql.operations.operation import REQUIRED, Argument, Batch, Operation, Taken
+from proxsql.operations.kinds import kinds_of
+from proxsql.operations.neighbourhoods import Survey
+from proxsql.operations.operation import REQUIRED, Argument, Batch, Taken
 from proxsql.operations.problem import Problem
-from proxsql.search.collect import NO_NEIGHBOUR
-from proxsql.search.search import Nearest, nearest
+from proxsql.operations.votes import Lists, lists_of, prediction
 
 SCORE_COLUMNS = {"id": Taken.LEFT_ID, "score": pa.float64()}
 
 
-def _neighbours(problem: Problem, k: int) -> Nearest:
-    if len(problem.left):
-        require_rows(k, len(problem.right))
-    return nearest(problem.comparison, problem.groups, k, math.inf, problem.workers)
-
-
-def _furthest(found: Nearest) -> np.ndarray:
-    return found.dist[found.starts[1:] - 1]
+def furthest(lists: Lists) -> np.ndarray:
+    return lists.dist[lists.starts[1:] - 1]
 
 
 def _knn_outliers(problem: Problem, k: int) -> Iterator[Batch]:
-    yield np.arange(len(problem.left)), _furthest(_neighbours(problem, k))
-
-
-def _reach(problem: Problem, found: Nearest, k: int) -> np.ndarray:
-    """Each row's distance to its kth neighbour; for a pile of more than k copies, to the kth distinct row.
-
-    A reach of 0 would make the pile infinitely dense, and every row beside it an extreme outlier.
-    """
-    reach, rows = _furthest(found), np.arange(len(problem.left))
-    zero = 1e-12 if problem.options.measure.high <= 2 else 0.0  # rounding, between multiples of one row
-    piled = reach <= zero
-    if not piled.any():
-        return reach
-    originals = np.minimum(
-        rows, np.minimum.reduceat(np.where(found.dist <= zero, found.right, len(rows)), found.starts[:-1])
-    )
-    originals = roots(originals)
-    asked = np.zeros(len(rows), bool)
-    asked[originals[piled]] = True
-    distinct = nearest(problem.comparison, problem.groups.only(asked, originals == rows), k, math.inf, problem.workers)
-    beyond = _furthest(distinct)[originals]
-    return np.where(piled, np.where(beyond > zero, beyond, 1.0), reach)  # with no distinct row, any reach gives 1
+    if len(problem.left):
+        require_rows(k, len(problem.right))
+    yield np.arange(len(problem.left)), furthest(lists_of(problem.nearest(k)))
 
 
 def _lof(problem: Problem, k: int) -> Iterator[Batch]:
     require_non_negative(problem, "a local outlier factor")
-    found = _neighbours(problem, k)
-    if len(problem.left):
+    if not len(problem.left):
+        return
+    require_rows(k, len(problem.right))
+    kinds = kinds_of(problem.comparison, problem.groups)
+    scored = known = Survey(problem, kinds, k)
+    if problem.other is None:
+        known.add(kinds.sizes > 0)
+    else:
+        alone = problem.of_other()
+        if problem.groups.conditions is not None:  # which can tell more rows apart when they stand on both sides
+            kinds = kinds_of(alone.comparison, alone.groups)
+        scored, known = Survey(problem, kinds, k), Survey(alone, kinds, k)
+        neighbours = scored.add(np.ones(len(problem.left), bool))
+        if 4 * neighbours.sum() > len(neighbours):
+            known.add(kinds.sizes > 0)
+        else:
+            _survey_around(known, neighbours)
+    reach = known.apply(tighten_piles, known.reach, known.reach) if known.has_piles else known.reach
+    theirs = known.apply(sparsity, reach, reach)
+    own = theirs if scored is known else scored.apply(sparsity, scored.reach, reach)
+    scores = scored.apply(factor, own, theirs)
+    yield np.arange(len(problem.left)), scores[kinds.first] if scored is known else scores
 
-        def mean(values: np.ndarray) -> np.ndarray:
-            return np.add.reduceat(np.where(found.right == NO_NEIGHBOUR, np.nan, values), found.starts[:-1]) / np.diff(
-                found.starts
-            )
 
-        sparsity = mean(np.maximum(found.dist, _reach(problem, found, k)[found.right]))
-        with np.errstate(invalid="ignore"):
-            scores = mean(sparsity[found.left] / sparsity[found.right])
-        yield np.arange(len(problem.left)), scores
+def _survey_around(known: Survey, neighbours: np.ndarray) -> None:
+    """A few new rows need little of a large table: their neighbours, theirs, and the rows around piles among those."""
+    further = known.add(neighbours) & ~neighbours
+    around = known.add(further) & ~further & ~neighbours
+    if known.has_piles:
+        known.add(around)
 
 
-KNN_OUTLIERS = Operation(
-    "knn_outliers", _knn_outliers, SCORE_COLUMNS, {"k": Argument(count, REQUIRED)}, other="optional", per_row=True
-)
-LOF = Operation("lof", _lof, SCORE_COLUMNS, {"k": Argument(count, 20)}, per_row=True)
+KNN_OUTLIERS = prediction("knn_outliers", _knn_outliers, SCORE_COLUMNS, {"k": Argument(count, REQUIRED)})
+LOF = prediction("lof", _lof, SCORE_COLUMNS, {"k": Argument(count, 20)})
