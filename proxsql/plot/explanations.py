@@ -38,7 +38,7 @@ def explain(
     """
     with read("plot.explain", data, other, options, label, whole_table=False) as subject:
         problem = subject.problem
-        problem.pairs = _pairs_to_draw(subject, *read_pairs(pairs))
+        problem.pairs = _pairs_to_draw(subject, *subject.call.as_ids(read_pairs(pairs), problem))
         batches = list(EXPLAIN.batches(problem, {}))
         if not batches:
             raise ProxsqlError("the rows have no attributes to explain")

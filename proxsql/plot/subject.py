@@ -36,14 +36,18 @@ def counted(count: int, noun: str = "row") -> str:
 
 @dataclass
 class Subject:
+    call: Call
     problem: Problem  # in order of id; its label is the column to colour by
     names: list[pa.Array]  # for each table, the labels or else the ids
-    color_title: str | None
     notes: list[str] = field(default_factory=list)
 
     @cached_property
     def matrices(self) -> Matrices:
         return Matrices(self.problem.comparison, self.problem.workers)
+
+    @property
+    def color_title(self) -> str | None:
+        return as_text(self.call.left.label) if isinstance(self.call.left.label, str) else None
 
     @property
     def measure(self) -> str:
@@ -94,7 +98,7 @@ def read(
         left, *others = (replace(table, order=None) for table in problem.tables)
         problem = replace(problem, left=left, other=others[0] if others else None)
         try:
-            yield Subject(problem, names, as_text(call.left.label) if isinstance(call.left.label, str) else None)
+            yield Subject(call, problem, names)
         finally:
             problem.options.measure.check()  # a user's measure reports its failure afterwards
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from proxsql.columns.arrow import is_sparse
 from proxsql.encodings.options import read_options
@@ -13,7 +14,7 @@ from proxsql.encodings.precomputed import PRECOMPUTED
 from proxsql.engines.frames import precomputed, roles
 from proxsql.engines.frames.arrays import sparse_table
 from proxsql.engines.frames.collations import Collations
-from proxsql.engines.frames.inputs import array_source, library_of, open_source
+from proxsql.engines.frames.inputs import array_source, library_of, like_ids, open_source
 from proxsql.engines.frames.reading import Input
 from proxsql.engines.frames.sides import Sides
 from proxsql.engines.frames.source import Source
@@ -115,6 +116,13 @@ class Call:
 
     def tables(self, *, by_name: bool = True) -> list[Table]:
         return [self.read(each, by_name=by_name) for each in self.inputs]
+
+    def as_ids(self, pairs: tuple[pa.Array, pa.Array], problem: Problem) -> tuple[pa.Array, pa.Array]:
+        """The ids of some pairs, in the form that the problem has them."""
+        left, right = like_ids(pairs[0], problem.left.ids), like_ids(pairs[1], problem.right.ids)
+        return (
+            (self.collations.of_ids(0, left), self.collations.of_ids(-1, right)) if self.collations else (left, right)
+        )
 
     def workers(self) -> Workers:
         return Workers(self._threads, self.keywords.get("progress"), self.name)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from proxsql.columns.arrow import whole
-from proxsql.columns.names import find_column
+from proxsql.columns.arrow import is_list, whole
+from proxsql.columns.labels import label_rows
+from proxsql.columns.names import find_column, rearranged
 from proxsql.engines.frames.arrays import numpy_table
 from proxsql.engines.frames.reading import Input as Input
 from proxsql.engines.frames.source import Origin, Source
@@ -111,3 +112,12 @@ def _ids(cells: list[Any]) -> pa.Array | pa.ChunkedArray:
 
         return open_source(pd.DataFrame({"id": cells})).read(["id"])[0]
     return _values(cells)
+
+
+def like_ids(asked: pa.Array, ids: pa.Array) -> pa.Array:
+    """Tuples, which were read as structs of numbered fields, take the form of the table's ids."""
+    if not pa.types.is_struct(asked.type) or asked.type.names[:1] != ["0"]:
+        return asked
+    if pa.types.is_struct(ids.type) and ids.type.num_fields == asked.type.num_fields:
+        return rearranged(asked, range(ids.type.num_fields), ids.type.names)
+    return label_rows(asked).as_array() if is_list(ids.type) else asked

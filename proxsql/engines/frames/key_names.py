@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from proxsql.errors import ProxsqlError
 
-_MAY_BE_KEY = re.compile(r"(?i)id|key|index|level|row|unnamed|column0|_c0|^\W*1?$")  # spares wide frames the rest
+_MAY_BE_KEY = re.compile(r"(?i)id|key|index|level|row|unnamed|column_?0|_c0|^\W*1?$")  # spares wide frames the rest
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 # "paid" and "lipid" end in id too, so a name without a break between its words needs a stem that is known.
 _RUN_TOGETHER = re.compile(
@@ -13,7 +13,7 @@ _RUN_TOGETHER = re.compile(
     r"product|item|order|invoice|transaction|store|session|movie|object)id"
 )
 _ROW_NUMBERS = re.compile(r"|unnamed: 0(\.\d+)?|\.\.\.1|index|level_0|__index_level_0__|row_?(nr|num|number|names)")
-_FIRST_UNNAMED, _UNNAMED = re.compile(r"(column|_c)0+"), re.compile(r"(column|_c)\d+")
+_FIRST_UNNAMED, _UNNAMED = re.compile(r"(column_?|_c)0+"), re.compile(r"(column_?|_c)\d+")
 
 
 def named_id(names: Sequence[str]) -> str | None:
@@ -33,8 +33,8 @@ def named_like_keys(names: Sequence[str]) -> list[str]:
 def _is_key(name: str, names: Sequence[str]) -> bool:
     if _ROW_NUMBERS.fullmatch(name.lower()):
         return True
-    if _FIRST_UNNAMED.fullmatch(name):  # a file without a header has only such names
-        return not all(map(_UNNAMED.fullmatch, names))
+    if _FIRST_UNNAMED.fullmatch(name):  # a file without a header has more such names
+        return len(names) > 1 and sum(bool(_UNNAMED.fullmatch(each)) for each in names) == 1
     words = [word.lower() for word in _WORD.findall(name) if not word.isdigit()] or [""]
     if "id" in (words[0], words[-1]) or (len(words) > 1 and words[-1] == "key"):
         return True

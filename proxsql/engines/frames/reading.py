@@ -72,9 +72,11 @@ class Input:
 
     def _block(self, source: Source) -> pa.Array | None:
         block = source.read_block(self.on)
-        if block is None or (block.dtype.kind == "f" and (abs(block) >= _EXACT_UP_TO).any()):
-            return None  # floats may have merged large integers, which some measures tell apart
-        return as_vectors(block)
+        if block is None or not len(block):
+            return None
+        # Floats may have merged large integers, which some measures tell apart, and an empty column's error names it.
+        is_ordinary = block.dtype.kind != "f" or (np.fmax.reduce(abs(block), dtype=float) < _EXACT_UP_TO).all()
+        return as_vectors(block) if is_ordinary else None
 
     def _maps(self, source: Source, options: Options) -> pa.Array | None:
         """A lone column of dicts as maps. Gower reads each key as an attribute instead."""

@@ -46,10 +46,8 @@ def run(operation: Operation, data: Any, other: Any, keywords: Mapping[str, Any]
         def batches(streams: bool) -> Iterator[Batch]:
             with blame(operation.name):
                 for tables, problem in problems(streams):
-                    if pairs and call.collations:
-                        problem.pairs = call.collations.of_ids(0, pairs[0]), call.collations.of_ids(-1, pairs[1])
-                    elif pairs:
-                        problem.pairs = pairs
+                    if pairs:
+                        problem.pairs = call.as_ids(pairs, problem)
                     for batch in operation.batches(problem, arguments):
                         yield _with_values(operation, call, batch, tables, kept)
 
