@@ -160,7 +160,8 @@ def test_colors():
         chart = plot.map(WINE[: len(values)], color=values)
         return chart.data["color"].to_list(), notes(chart)
 
-    assert colors(["b", None, " ", "a", "a "])[0] == ["b", "(missing)", "(missing)", "a", "a (2)"]
+    assert colors(["b", None, " ", "a", "a "])[0] == ["b", "(missing)", "(missing)", "a", "a"]
+    assert colors(["AA", "Aa", "aa", None, "(missing)"])[0] == ["AA", "Aa", "aa", "(missing) (2)", "(missing)"]
     ranges, _ = colors([*np.linspace(0, 6000, 60), np.nan])
     assert (ranges[0], ranges[-2], ranges[-1]) == ("0 to 1,000", "5,000 to 6,000", "(missing)")
     many, note = colors([*map(str, range(30)), "9"])
@@ -224,3 +225,38 @@ def test_without_altair_the_error_names_the_extra():
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout == "imported\n"
     assert "ImportError" in done.stderr and '".[plot]"' in done.stderr
+
+
+def test_distances_are_those_to_the_kth_neighbour_in_rising_order():
+    chart = plot.distances(WINE, k=3)
+    assert chart.data["dist"].to_numpy() == approx(np.sort(np.sort(cdist(WINE, WINE))[:, 3]))
+    assert chart.data["share"][-1] == 1 and "share of rows" in drawn_text(chart)
+    between = plot.distances(WINE[:10], WINE[10:]).data["dist"].to_numpy()
+    assert between == approx(np.sort(cdist(WINE[:10], WINE[10:]).min(axis=1)))
+
+
+def test_distances_keep_the_far_rows_and_name_the_lonely():
+    rows = np.vstack([blobs(9000), [[500, 0, 0], [0, 900, 0]]])
+    chart = plot.distances(rows)
+    assert len(chart.data) <= 2000 and chart.data["label"][-2:].to_list() == ["9000", "9001"]
+    chart = plot.distances(MIXED, on="amount", partition_by="code", label="grade")
+    assert chart.data["dist"].to_list() == [17, 17] and "2 rows with no neighbour: fair, good" in notes(chart)
+    with pytest.raises(proxsql.ProxsqlError, match=r"plot\.distances: no row has 4 neighbours; lower k"):
+        plot.distances(MIXED, on="amount", k=4)
+
+
+@pytest.mark.parametrize("draw", [*OF_A_TABLE, plot.distances])
+def test_charts_follow_the_rules_on_ids(draw):
+    shops = MIXED.select(["amount"]).to_pandas().set_axis(["ann", "bo", "cy", "di"]).rename_axis("owner")
+    assert draw(shops).to_dict() == draw(shops.reset_index(), id="owner").to_dict()
+    with pytest.raises(proxsql.ProxsqlError, match="'shop_id' is named like a key"):
+        draw(shops.assign(shop_id=range(4)))
+
+
+def test_a_color_series_is_aligned_by_index_and_read_as_labels():
+    shops = MIXED.to_pandas()
+    color = shops["code"].replace({"C": "a "})
+    drawn = plot.map(shops.sort_values("amount"), on="amount", color=color).data
+    assert dict(drawn.select("label", "color").rows()) == {"4": "A", "3": "A", "2": "B", "1": "A"}
+    with pytest.raises(proxsql.ProxsqlError, match="got a whole DataFrame"):
+        plot.map(shops, on="amount", color=proxsql.lof(shops, on="amount", k=1))

@@ -6,10 +6,10 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from proxsql.encodings.base import Options
+from proxsql.encodings.base import InMemory, Options
 from proxsql.encodings.foreign import takes_maps, takes_sets
 from proxsql.encodings.options import read_options
-from proxsql.encodings.registry import encoding_of
+from proxsql.encodings.registry import encoding_of, fit
 from proxsql.engines.frames.inputs import library_of
 from proxsql.engines.frames.objects import as_maps, from_objects
 from proxsql.errors import ProxsqlError, blame
@@ -43,13 +43,17 @@ def distance(
         given = {"measure": measure, "p": p, "w": w, "missing": missing, "min_compared": min_compared, "band": band}
         options = read_options(given)
         model = options.model
-        if options.measure.coefficients or (model and not model.fitted and model.other_columns is None):
+        only_labels = model is not None and model.other_columns == "nominal" and not model.attributes
+        if options.measure.coefficients or (model and not model.fitted and not only_labels):
             remedy = "pass measure=proxsql.Gower().fit(table)" if model else "use matrix, or an Index, on the table"
             raise ProxsqlError(f"{options.measure.name} is fitted on a table, and two rows are too few; {remedy}")
         if a is None or b is None:
             return None
         columns = _as_columns([_plain(each) for each in (a, b)], options)
-        encoding = encoding_of(options.measure, columns).for_scalars(options, columns)
+        if only_labels:  # the two rows' own labels are all that there is to fit
+            encoding = fit(options, [InMemory(column, Workers()) for column in columns])
+        else:
+            encoding = encoding_of(options.measure, columns).for_scalars(options, columns)
         [dist] = encoding.comparison_of(columns, Workers()).distances(np.zeros(1), np.zeros(1))
         options.measure.check()
         return None if np.isnan(dist) else float(dist)

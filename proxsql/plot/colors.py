@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from proxsql.columns.labels import NO_LABEL, codes, without_blanks
+from proxsql.columns.spelling import read_labels
 from proxsql.errors import ProxsqlError, whole_number
 from proxsql.operations.operation import NULL
 from proxsql.plot.subject import MISSING, Subject, as_text
@@ -72,12 +73,21 @@ def _by_range(title: str | None, numbers: np.ndarray, low: float, high: float) -
     return _with_missing(title, groups, [f"{a} to {b}" for a, b in pairwise(texts)], _RISING)
 
 
+def _labels(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's label, and a row that shows each label."""
+    try:
+        return read_labels(values, "color")
+    except ProxsqlError:  # letter case looks meaningful, and the legend shows that it was kept
+        [groups], _ = codes([values], "colors", ordered=True)
+        labels, firsts = np.unique(groups, return_index=True)
+        return groups, firsts[labels != NO_LABEL]
+
+
 def _by_category(subject: Subject, title: str | None, values: pa.Array) -> Coloring:
-    [groups], count = codes([values], "colors", ordered=True)
-    known = np.flatnonzero(groups != NO_LABEL)
-    _, firsts, sizes = np.unique(groups[known], return_index=True, return_counts=True)
+    groups, shown = _labels(values)
+    count, sizes = len(shown), np.bincount(groups[groups != NO_LABEL], minlength=len(shown))
     kept = np.sort(np.argsort(-sizes, kind="stable")[: len(_DISTINCT)])
-    names = [as_text(value) for value in values.take(known[firsts[kept]]).to_pylist()]
+    names = [as_text(value) for value in values.take(shown[kept]).to_pylist()]
     colors = _DISTINCT[: len(kept)]
     if count > len(kept):
         subject.notes.append(f"Only the {len(kept)} commonest of {count:,} groups have a color of their own")
@@ -90,6 +100,6 @@ def _by_category(subject: Subject, title: str | None, values: pa.Array) -> Color
 def _with_missing(title: str | None, groups: np.ndarray, names: list[str], colors: list[str]) -> Coloring:
     if (groups == NO_LABEL).any():
         groups, names, colors = np.where(groups == NO_LABEL, len(names), groups), [*names, MISSING], [*colors, GREY]
-    # A legend merges equal names, which would shift the later colours; "a" and "a " are both shown as "a".
+    # A legend merges equal names, which would shift the later colours; a label may itself be "(other)".
     names = [name + f" ({names[:at].count(name) + 1})" * (name in names[:at]) for at, name in enumerate(names)]
     return Coloring(title, groups, names, colors)

@@ -40,12 +40,13 @@ class Table:
 
     def by_id(self) -> "Table":
         order = id_order(self.ids, self.id_note)
-        if order is None:
-            return self
+        return self if order is None else replace(self.take(order), order=order)
+
+    def take(self, order: np.ndarray) -> "Table":
         columns = (self.rows, self.ids, self.partition, self.label)
         rows, ids, partition, label = (None if column is None else column.take(order) for column in columns)
         extras = {name: column.take(order) for name, column in self.extras.items()}
-        return replace(self, rows=rows, ids=ids, partition=partition, label=label, order=order, extras=extras)
+        return replace(self, rows=rows, ids=ids, partition=partition, label=label, extras=extras)
 
 
 def as_rows(columns: pa.StructArray, options: Options) -> pa.Array:

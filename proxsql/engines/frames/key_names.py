@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from proxsql.errors import ProxsqlError
 
-_MAY_BE_KEY = re.compile(r"(?i)id|key|index|level|row|unnamed|column_?0|_c0|^\W*1?$")  # spares wide frames the rest
+_SIGNS = ("id", "key", "index", "level", "row", "unnamed", "column0", "column_0", "_c0", "...", "\0\0", "\0 ")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 # "paid" and "lipid" end in id too, so a name without a break between its words needs a stem that is known.
 _RUN_TOGETHER = re.compile(
@@ -20,14 +20,20 @@ def named_id(names: Sequence[str]) -> str | None:
     """The column named id, in any letter case."""
     if "id" in names:
         return "id"
-    found = [name for name in names if name.strip().lower() == "id"]
+    found = [name for name in names if name.strip().lower() == "id"] if "id" in "".join(names).lower() else []
     if len(found) > 1:
         raise ProxsqlError(f"both {found[0]!r} and {found[1]!r} could be the id; choose one with id=")
     return found[0] if found else None
 
 
 def named_like_keys(names: Sequence[str]) -> list[str]:
-    return [name for name in names if _MAY_BE_KEY.search(name) and _is_key(name.strip(), names)]
+    return [name for name in names if _has_sign([name]) and _is_key(name.strip(), names)] if _has_sign(names) else []
+
+
+def _has_sign(names: Sequence[str]) -> bool:
+    """A quick test that every key's name passes, which spares wide frames the rest."""
+    text = "\0".join(["", *names, ""]).lower()
+    return any(map(text.__contains__, _SIGNS))
 
 
 def _is_key(name: str, names: Sequence[str]) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from proxsql.columns.arrow import Column
+from proxsql.columns.arrow import Column, present
 from proxsql.engines.frames.objects import from_objects, of_several_types
 from proxsql.engines.frames.source import BATCH_ROWS, Origin, Picked, Result, Source
 from proxsql.engines.frames.widening import was_widened
@@ -22,12 +22,16 @@ class PandasSource(Source):
     data: pd.DataFrame
 
     @cached_property
+    def _labels(self) -> list[Any]:
+        return self.data.columns.tolist()
+
+    @cached_property
     def columns(self) -> list[str]:
-        return list(map(str, self.data.columns.tolist()))
+        return list(map(str, self._labels))
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        return {name: place for place, name in enumerate(self.columns)}
+        return dict(zip(self.columns, range(len(self.columns)), strict=True))
 
     @cached_property
     def _levels(self) -> dict[str, int]:
@@ -48,7 +52,7 @@ class PandasSource(Source):
     def series(self, name: str) -> pd.Series | pd.Index:
         """A column, or else a level of the index, or else the whole index."""
         if name in self._places:
-            label = self.data.columns[self._places[name]]
+            label = self._labels[self._places[name]]
             return (
                 self.data[label]
                 if isinstance(label, str) and self._is_unique
@@ -68,9 +72,9 @@ class PandasSource(Source):
         return series.to_numpy() if series.dtype == _OBJECT else None
 
     def read_block(self, names: Sequence[str]) -> Any:
-        if len(self.data) > BATCH_ROWS or not all(name in self._places for name in names):
+        if len(self.data) > BATCH_ROWS or not self._places.keys() >= set(names):
             return None
-        block = self.data.take([self._places[name] for name in names], axis=1)
+        block = self.data if names == self.columns else self.data.take([self._places[name] for name in names], axis=1)
         kinds = set(block.dtypes.to_numpy())
         if not all(kind.kind in "biuf" for kind in kinds):
             return None
@@ -154,7 +158,7 @@ def _take(series: pd.Series | pd.Index, rows: np.ndarray) -> pd.Series:
 
 def _like(values: pa.Array, old: Any, old_type: pa.DataType) -> pd.Series:
     """The filled column, in the type that it had where that can hold it."""
-    new, kind = pd.Series(_as_pandas(pa.chunked_array([values]))), old.dtype
+    new, kind = pd.Series(_as_pandas(values)), old.dtype
     if isinstance(kind, pd.CategoricalDtype):
         if isinstance(kind.categories, pd.IntervalIndex):
             new = new.map(lambda text: {str(each): each for each in kind.categories}.get(text, text))
@@ -166,7 +170,7 @@ def _like(values: pa.Array, old: Any, old_type: pa.DataType) -> pd.Series:
         is_nullable = not isinstance(kind, np.dtype) and pa.types.is_floating(values.type)
         return new.astype("Float64") if is_nullable else new
     if isinstance(old_type, pa.BaseExtensionType):
-        new = pd.Series(_as_pandas(pa.chunked_array([old_type.wrap_array(values.cast(old_type.storage_type))])))
+        new = pd.Series(_as_pandas(old_type.wrap_array(values.cast(old_type.storage_type))))
     if kind == _OBJECT:
         return new.astype(object).where(new.notna(), None)
     with suppress(TypeError, ValueError):  # a donor's value may not fit
@@ -178,15 +182,16 @@ def _column(parts: list[Any], kind: pa.DataType | Origin) -> Any:
     if isinstance(kind, Origin) and isinstance(kind.source, PandasSource):
         rows = [(part.rows.fill_null(-1) if part.rows.null_count else part.rows).to_numpy() for part in parts]
         return _take(kind.source.series(kind.name), np.concatenate(rows))
-    return _as_pandas(pa.chunked_array([part.as_arrow() if isinstance(part, Picked) else part for part in parts]))
+    arrays = [part.as_arrow() if isinstance(part, Picked) else part for part in parts]
+    return _as_pandas(arrays[0] if len(arrays) == 1 else pa.chunked_array(arrays))
 
 
-def _as_pandas(column: pa.ChunkedArray) -> Any:
+def _as_pandas(column: Column) -> Any:
     if pa.types.is_floating(column.type) or (pa.types.is_integer(column.type) and not column.null_count):
-        values = column.to_numpy()
+        values = column.to_numpy(zero_copy_only=False)
         return values if values.flags.writeable else values.copy()
     if pa.types.is_integer(column.type):
-        return pd.arrays.IntegerArray(column.fill_null(0).to_numpy().copy(), column.is_null().to_numpy())
+        return pd.arrays.IntegerArray(column.fill_null(0).to_numpy().copy(), ~present(column))
     if column.type == pa.bool_() and column.null_count:
-        return pd.arrays.BooleanArray(column.fill_null(False).to_numpy(), column.is_null().to_numpy())
+        return pd.arrays.BooleanArray(column.fill_null(False).to_numpy(zero_copy_only=False), ~present(column))
     return pd.Series(column.to_pylist(), dtype=object) if column.type == pa.uuid() else column.to_pandas()

@@ -18,7 +18,8 @@ from proxsql.engines.frames.widening import was_widened
 
 def _frame(data: pa.Table | pa.RecordBatch, result: Result) -> pl.DataFrame:
     """Ids and labels keep the type they came with."""
-    frame = pl.DataFrame(data)
+    batches = data.to_batches() if isinstance(data, pa.Table) else []
+    frame = pl.DataFrame(batches[0] if len(batches) == 1 else data)  # a batch crosses in half the time
     for name, (source, column) in result.origins.items():
         if isinstance(source, PolarsSource) and (kind := source.schema[column]) != frame[name].dtype:
             is_object = kind == pl.Object

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,6 +15,7 @@ from proxsql.engines.frames.duckdb_values import as_bits, enum_in_order
 from proxsql.engines.frames.source import BATCH_ROWS, Result, Source, as_arrow
 from proxsql.engines.frames.widening import was_widened
 
+HELD_BYTES = 1 << 26
 # DuckDB does not name a column's collation, but shows it: each of these is true where = overlooks what the function
 # takes away.
 _COLLATIONS = {"nfc_normalize": ("'é'", "'e' || chr(769)"), "strip_accents": ("'é'", "'e'"), "lower": ("'A'", "'a'")}
@@ -39,10 +40,14 @@ class _Stream:
 
 
 def _spooled(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> pa.Table | _Stream:
-    """One batch stays in memory. More go to a temporary file, which lasts as long as the relation over it."""
-    first = list(islice(batches, 2))
-    if len(first) < 2:
-        return pa.Table.from_batches(first, None if first else schema)
+    """A large result goes to a temporary file, which lasts as long as the relation over it."""
+    first, size = [], 0
+    for batch in batches:
+        first.append(batch.cast(schema))
+        if (size := size + batch.nbytes) > HELD_BYTES:
+            break
+    else:
+        return pa.Table.from_batches(first, schema)
     folder = TemporaryDirectory(prefix="proxsql-")
     with pa.ipc.new_stream(str(Path(folder.name, "result")), schema) as file:
         for batch in chain(first, batches):
@@ -81,6 +86,9 @@ class RelationSource(Source):
 
     def read(self, names: Sequence[str]) -> list[Column]:
         return self._with_bits(self._project(names).to_arrow_table(), names) if names else []
+
+    def read_block(self, names: Sequence[str]) -> None:
+        return None
 
     def batches(self, names: Sequence[str], sort_by: str | None = None) -> Generator[pa.Table, None, None]:
         rows = self._project(names) if sort_by is None else self._project(names).order(quoted(sort_by))

@@ -30,7 +30,7 @@ def run(operation: Operation, data: Any, other: Any, keywords: Mapping[str, Any]
         if operation.fills:
             return filling.filled(operation, call, arguments)
         pairs = read_pairs(given["pairs"]) if operation.takes_pairs else None
-        kept, source = _kept(operation, call), call.left.source
+        kept, source = kept_columns(operation, call), call.left.source
         # The connection of a relation would be busy with the query that reads a result too large to store.
         in_parts = streaming.applies(operation, call) and (source.is_lazy or operation is not PAIRWISE)
         by_name = operation.takes_pairs
@@ -55,7 +55,8 @@ def run(operation: Operation, data: Any, other: Any, keywords: Mapping[str, Any]
         return source.deliver(Result(columns, batches, operation.per_row, operation is PAIRWISE, in_parts))
 
 
-def _kept(operation: Operation, call: Call) -> Kept:
+def kept_columns(operation: Operation, call: Call) -> Kept:
+    """The columns that `keep` adds to the result."""
     if not (call.left.keep or call.right.keep):
         return {}
     if operation.per_row and "id" in operation.columns:

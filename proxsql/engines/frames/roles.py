@@ -16,9 +16,11 @@ from proxsql.engines.frames.reading import Input
 from proxsql.engines.frames.source import Source
 from proxsql.errors import ProxsqlError
 
+_NAME_TYPES = (str, int, np.integer)
+
 
 def is_name(given: Any) -> bool:
-    return isinstance(given, str | int | np.integer)
+    return isinstance(given, _NAME_TYPES)
 
 
 def listed(given: Any) -> list[str]:
@@ -92,12 +94,12 @@ def assign(
             raise _key_compared(name, roles.id)
     if not rest:
         raise ProxsqlError("there are no columns left to compare")
-    return replace(roles, on=column_names(rest, names))
+    return replace(roles, on=rest if len(set(names)) == len(names) else column_names(rest, names))
 
 
 def _with_default_id(roles: Input, taken: set[str]) -> Input:
     source = roles.source
-    name = named_id([name for name in source.columns if name not in taken])
+    name = named_id([name for name in source.columns if name not in taken] if taken else source.columns)
     if name is not None:
         note = f"The column {name!r} is the id by default; choose another with id=, or rename it"
         return replace(roles, id=_one(name, source.names), id_note=note)

@@ -95,7 +95,17 @@ class Source:
 
     def read_block(self, names: Sequence[str]) -> Any:
         """The columns as a 2-D NumPy array, if they are plain numbers and that is quicker than one by one."""
-        return None
+        if len(self.data) > BATCH_ROWS:
+            return None
+        block = self.data.select(names)
+        if not all(pa.types.is_floating(kind) or pa.types.is_integer(kind) for kind in set(block.schema.types)):
+            return None
+        batches = block.combine_chunks().to_batches()
+        return (
+            batches[0].to_tensor(null_to_nan=any(each.null_count for each in batches[0])).to_numpy()
+            if batches
+            else None
+        )
 
     def batches(self, names: Sequence[str], sort_by: str | None = None) -> Generator[pa.Table, None, None]:
         """These columns, a few thousand rows at a time, without holding the rest."""
