@@ -25,7 +25,7 @@ class Workers:
     def __init__(self, threads: int = 1, progress: bool | None = False, label: str = "") -> None:
         self.threads, self.progress, self.label = threads, progress, label
         self.stop = np.zeros(1, np.int64)  # compiled loops watch it
-        self._bar: Any = None
+        self._drawing = False
 
     def checkpoint(self) -> None:
         """Called between tasks."""
@@ -38,22 +38,31 @@ class Workers:
 
     def stream(self, tasks: Sequence[Callable[[], T]], at_once: int) -> Iterator[T]:
         """The results in order, holding no more than `at_once` of them."""
-        started = time.monotonic()
+        started, bar = time.monotonic(), None
+        draws = len(tasks) > 1 and not self._drawing  # a run inside another leaves the bar to the outer one
 
         def report(done: int) -> None:
+            nonlocal bar
             wanted = time.monotonic() - started > _QUIET_SECONDS if self.progress is None else self.progress
-            if wanted and self._bar is None:
-                self._bar = self._new_bar(len(tasks), done)
-            if self._bar is not None:
-                self._bar.update(done - self._bar.n)
+            if draws and wanted and bar is None:
+                bar = self._new_bar(len(tasks), done)
+            if bar is not None:
+                bar.update(done - bar.n)
 
+        if draws:
+            self._drawing = True
         try:
             for first in range(0, len(tasks), max(at_once, 1)):
                 yield from self._wave(tasks[first : first + at_once], lambda done, first=first: report(first + done))
         finally:
-            if self._bar is not None:
-                self._bar.close()
-                self._bar = None
+            if draws:
+                self._drawing = False
+            if bar is not None:
+                bar.close()
+
+    def steps(self, items: Sequence[T]) -> Iterator[T]:
+        """The items one at a time, with the bar and a checkpoint, for work that is a series of runs."""
+        return self.stream([partial(items.__getitem__, at) for at in range(len(items))], 1)
 
     def aside(self, task: Callable[[], T]) -> T:
         """Run one long task on another thread, so that Ctrl-C need not wait for it."""

@@ -1,0 +1,83 @@
+"""Ward's linkage from centroids and sizes alone, by following a chain of nearest neighbours through a tree."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from proxsql.compiler.jit import helper, loop
+from proxsql.compiler.simd.tiles import PANEL
+from proxsql.operations.clusters.box_tree import NO_SLOT, BoxTree, best_other, panel_kernel, plant, refit_above
+from proxsql.operations.clusters.coordinates import Coordinates, spatial_order
+from proxsql.operations.clusters.forest import Edges
+from proxsql.runtime.workers import Workers
+
+_STEPS = 64
+_KEPT_BY_A_TREE = 0.6  # a tree is planted again at this share of its clusters, since its boxes grow stale
+
+
+class _Chain(NamedTuple):
+    slots: np.ndarray
+    costs: np.ndarray  # of merging each with the one before
+    holds: np.ndarray  # for each slot
+    state: np.ndarray  # its length, the slot that it last started from, and the merges made
+
+
+def ward_edges(coordinates: Coordinates, rows: np.ndarray, workers: Workers) -> Edges:
+    """The merges of the rows, in no set order."""
+    centroids, sizes, found = coordinates.points[rows], np.ones(len(rows)), []
+    centroids -= np.median(centroids[:: len(rows) // 256 + 1], axis=0)  # an offset would cost the means their digits
+    total, ticks = len(rows), workers.steps(range(_STEPS))
+    while len(rows) > 1:
+        order = spatial_order(centroids, workers)
+        count, merges = len(rows), len(rows) - max(int(len(rows) * _KEPT_BY_A_TREE) * (len(rows) > 4 * PANEL), 1)
+        tree = plant(centroids[order], sizes[order], np.arange(count), panel_kernel(2, ward=True))
+        chain = _Chain(np.empty(count, np.int64), np.empty(count), np.zeros(count, bool), np.zeros(3, np.int64))
+        edges = Edges(np.empty(merges, np.int64), np.empty(merges, np.int64), np.empty(merges))
+        for first in range(0, merges, total // _STEPS + 1):
+            next(ticks, None)
+            workers.aside(partial(_merge, tree, chain, edges, min(first + total // _STEPS + 1, merges), workers.stop))
+        found.append(edges.among(rows[order]))
+        live = np.delete(np.arange(count), edges.left)
+        rows, sizes, centroids = rows[order[live]], tree.masses[live], tree.lows[live // PANEL, :, live % PANEL]
+    edges = Edges.joined(*found)
+    return edges._replace(heights=np.ldexp(np.sqrt(2 * edges.heights), -coordinates.exponent))
+
+
+@helper
+def _absorb(tree: BoxTree, gone: int, kept: int) -> None:
+    tree.masses[kept] += tree.masses[gone]
+    old, new, share = tree.lows[gone // PANEL], tree.lows[kept // PANEL], tree.masses[gone] / tree.masses[kept]
+    for axis in range(len(old)):
+        new[axis, kept % PANEL] += (old[axis, gone % PANEL] - new[axis, kept % PANEL]) * share
+        old[axis, gone % PANEL] = np.inf
+    if gone // PANEL != kept // PANEL:
+        refit_above(tree, gone)
+    refit_above(tree, kept)
+
+
+@loop
+def _merge(tree: BoxTree, chain: _Chain, edges: Edges, until: int, stop: np.ndarray) -> None:
+    """Each edge runs from the slot that is emptied to the one that is kept."""
+    length, start, made = chain.state[0], chain.state[1], chain.state[2]
+    while made < until and not stop[0]:
+        while length == 0:  # starting all over the tree in turn keeps the sizes level, and so the bounds tight
+            start = (start + 1) % len(chain.holds)
+            chain.slots[0], chain.costs[0], length = (
+                start,
+                np.inf,
+                int(tree.lows[start // PANEL, 0, start % PANEL] < np.inf),
+            )
+        tip = chain.slots[length - 1]
+        chain.holds[tip] = True
+        other, cost = best_other(tree, tip, chain.costs[length - 1])
+        if other != NO_SLOT and not chain.holds[other]:  # only rounding could lead it back on itself
+            chain.slots[length], chain.costs[length] = other, cost
+            length += 1
+        else:
+            other = chain.slots[length - 2]
+            gone, kept = (tip, other) if tree.masses[tip] < tree.masses[other] else (other, tip)
+            edges.left[made], edges.right[made], edges.heights[made] = gone, kept, chain.costs[length - 1]
+            _absorb(tree, gone, kept)
+            chain.holds[kept], length, made = False, length - 2, made + 1
+    chain.state[0], chain.state[1], chain.state[2] = length, start, made
