@@ -19,7 +19,7 @@ penguins = records.select(
     pl.exclude("studyName", "Individual ID", "Sample Number", "Region", "Stage", "Comments"),
 )
 
-# Gower skips what either row lacks. Without min_compared, a bird that was never measured would look like many others.
+# Gower skips what either row lacks. With min_compared, a bird that was never measured gets no neighbour at all.
 gower = proxsql.Gower(asymmetric={"Clutch Completion": "No"}, log_ratio=["Body Mass (g)"], min_compared=8)
 gower = gower.fit(penguins, id="bird")
 print(gower)

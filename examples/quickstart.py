@@ -26,7 +26,7 @@ print(f"The most similar pairs in DuckDB ({proxsql.backend(con)} path):", in_duc
 
 # knn_join finds the candidates without building every pair.
 in_polars = (
-    proxsql.knn_join(digits.lazy(), id="id", on="v", k=5, measure="cosine")
+    proxsql.knn_join(digits.lazy(), on="v", k=5, measure="cosine")
     .filter(pl.col("left_id") < pl.col("right_id"))
     .join(digits.lazy(), left_on="left_id", right_on="id")
     .join(digits.lazy(), left_on="right_id", right_on="id", suffix="_b")

@@ -43,7 +43,7 @@ def test_segments_and_outliers():
     results = "print(silhouettes.idxmax(), outliers['id'].tolist(), outliers_in_sql['id'].tolist())"
     notebook.cells.append(nbformat.v4.new_code_cell(results))
     nbclient.execute(notebook)
-    assert notebook.cells[-1].outputs[0].text == "4 [293, 185, 114] [293, 185, 114]\n"
+    assert notebook.cells[-1].outputs[0].text == "4 [185, 293, 114] [185, 293, 114]\n"
     pages = [
         output.get("data", {}).get("text/html", "") for cell in notebook.cells for output in cell.get("outputs", [])
     ]

@@ -19,6 +19,7 @@ from proxsql.engines.frames.reading import Input
 from proxsql.engines.frames.sides import Sides
 from proxsql.engines.frames.source import Source
 from proxsql.errors import ProxsqlError, unknown, whole_number
+from proxsql.index.snapshot import Snapshot
 from proxsql.operations.problem import Problem
 from proxsql.operations.registry import OPERATIONS
 from proxsql.runtime.workers import Workers
@@ -44,7 +45,8 @@ class Call:
     def __init__(self, name: str, data: Any, other: Any, keywords: Mapping[str, Any], label: Any = None) -> None:
         self.name, self.operation, self.is_self = name, OPERATIONS.get(name), other is None
         check_keywords(keywords, self.operation.keywords if self.operation else KEYWORDS)
-        self.snapshot = other.snapshot if not library_of(other) and hasattr(other, "snapshot") else None
+        # It is read once, since the Index may change meanwhile.
+        self.snapshot: Snapshot | None = other.snapshot if hasattr(type(other), "snapshot") else None
         if self.snapshot is None and self.operation and self.operation.defaults:
             keywords = self.operation.with_defaults(keywords)
         if precomputed.is_asked_for(keywords):
@@ -133,7 +135,7 @@ class Call:
         if self.collations:
             tables = [self.collations.of_table(side, table) for side, table in enumerate(tables)]
         other = None if self.is_self else tables[-1]
-        problem = Problem(tables[0], other, self.options, self.workers(), streams, rules=self.rules)
-        if self.snapshot is not None:
-            return replace(problem, index=self.snapshot)
+        problem = Problem(
+            tables[0], other, self.options, self.workers(), streams, rules=self.rules, index=self.snapshot
+        )
         return precomputed.posed(problem, self._data) if self.options.measure is PRECOMPUTED else problem

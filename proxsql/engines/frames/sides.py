@@ -12,6 +12,7 @@ from proxsql.engines.frames.reading import Input
 from proxsql.engines.frames.roles import assign, is_name, listed, present_names
 from proxsql.engines.frames.source import Source
 from proxsql.errors import ProxsqlError
+from proxsql.index.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Sides:
             return left, right
         return left, replace(right, paired_as=encoding_of(self.options.measure).names_as_written(left.on, right.on))
 
-    def with_index(self, source: Source, snapshot: Any) -> tuple[Input, Input]:
+    def with_index(self, source: Source, snapshot: Snapshot) -> tuple[Input, Input]:
         names, get = snapshot.names, self.keywords.get
         for name in ("other_on", "other_id"):
             if get(name) is not None:

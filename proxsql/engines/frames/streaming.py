@@ -2,13 +2,18 @@
 
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 
+from proxsql.encodings.base import InMemory
+from proxsql.encodings.registry import fit
 from proxsql.engines.frames.call import Call
 from proxsql.engines.frames.source import Source
+from proxsql.errors import ProxsqlError
+from proxsql.index.snapshot import Names, Snapshot
 from proxsql.operations.joins import KNN_JOIN, PAIRWISE, RADIUS_JOIN
 from proxsql.operations.operation import Operation
 from proxsql.operations.problem import Problem
@@ -16,6 +21,7 @@ from proxsql.tables.table import Table, id_order
 
 PART_BYTES = 1 << 24
 PART_PAIRS = 1 << 19
+_PAIRS_WITHIN_A_RADIUS = 4  # a guess, for each row
 _JOINS = (PAIRWISE, KNN_JOIN, RADIUS_JOIN)
 
 
@@ -32,9 +38,9 @@ def applies(operation: Operation, call: Call) -> bool:
 
 def problems(operation: Operation, call: Call, arguments: Mapping[str, Any]) -> Iterator[tuple[list[Table], Problem]]:
     """The tables and the problem of each part."""
-    right, left = call.read(call.right), call.left
-    _ = call.collations  # asking for them is a query, which would end the one that reads the parts
-    most_rows = max(PART_PAIRS // min(arguments.get("k") or 4, max(len(right), 1)), 1)
+    left, right = call.left, call.read(call.right)
+    _ = call.collations  # asking for them is a query, which cannot run while another reads the parts
+    most_rows = max(PART_PAIRS // min(arguments.get("k") or _PAIRS_WITHIN_A_RADIUS, max(len(right), 1)), 1)
     with closing(_parts(left.source, left.columns, most_rows)) as parts:
         first_two = list(islice(parts, 2))
     if len(first_two) < 2:
@@ -45,14 +51,50 @@ def problems(operation: Operation, call: Call, arguments: Mapping[str, Any]) -> 
     is_sorted = left.id is None or _ids_rise(call, left.id, None)
     if not is_sorted:
         _ids_rise(call, left.id, left.id)  # a repeated id now follows its twin
-    first = 0
-    with closing(
-        _parts(left.source, left.columns, most_rows, None if is_sorted or operation.per_row else left.id)
-    ) as parts:
-        for part in parts:
-            tables = [call.read(left, part=Source(part), first=first), right]
-            first += len(part)
-            yield tables, call.problem(True, tables)
+    sort_by = None if is_sorted or operation.per_row else left.id
+    with closing(_parts(left.source, left.columns, most_rows, sort_by)) as parts:
+        yield from _against_one_fit(operation, call, parts, right)
+
+
+def _against_one_fit(
+    operation: Operation, call: Call, parts: Iterator[pa.Table], right: Table
+) -> Iterator[tuple[list[Table], Problem]]:
+    """A plain right table becomes an index, so that it is encoded and arranged once."""
+    index, first, shared = call.snapshot, 0, None
+    emptiness: ProxsqlError | None = None  # an error only if it is true of every part
+    looks_for_values = index is None and not operation.fits_on_other
+    for part in parts:
+        left = call.read(call.left, part=Source(part), first=first)
+        first += len(part)
+        problem = call.problem(True, [left, right])
+        if looks_for_values:
+            emptiness = _refusal(problem)
+            looks_for_values = emptiness is not None
+        if index is None and shared is None:
+            shared, right = _prepared(call, problem, right)
+        yield [left, right], replace(problem, **(shared or {}))
+    if emptiness:
+        raise emptiness
+
+
+def _prepared(call: Call, problem: Problem, as_read: Table) -> tuple[dict[str, Any], Table]:
+    """What every part's problem has in common, and the right table's own values in the order that it has there."""
+    right, roles = problem.right.by_id(), call.right
+    if not len(right):
+        return {"fitted": fit(call.options, [InMemory(right.rows, problem.workers)])}, as_read
+    names = Names(roles.id, roles.on, roles.partition, list(right.extras))
+    index = Snapshot.build(replace(right, label=None, order=None), names, call.keywords, problem.workers)
+    shared = {"index": index, "other": replace(index.table(), label=right.label)}
+    return shared, as_read if right.order is None else as_read.take(right.order)
+
+
+def _refusal(problem: Problem) -> ProxsqlError | None:
+    """What a fit says of the left rows, which it would see if they were read whole."""
+    try:
+        fit(problem.options, [InMemory(problem.left.rows, problem.workers, problem.left.name)])
+    except ProxsqlError as error:
+        return error
+    return None
 
 
 def _parts(
