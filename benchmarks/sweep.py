@@ -19,7 +19,7 @@ from proxsql.maths import registry
 
 WIDTH = 32
 GOAL = 2
-MEASURES = [measure for measure in registry.declared() if measure.family != "mixed"]
+MEASURES = [measure for measure in registry.declared() if measure.family not in ("mixed", "text", "trigram", "series")]
 BUILT_INS = {"euclidean": "list_distance", "cosine": "list_cosine_distance", "dot": "list_negative_inner_product"}
 
 

@@ -82,6 +82,7 @@ class Encoding(ABC):
     takes: ClassVar[tuple[str, ...]] = ()  # of the options scale, min_compared and band
     always_skips: ClassVar[bool] = False
     holds_labels: ClassVar[bool] = False  # its numbers are only tested for equality, so large ones must stay distinct
+    piece_bytes: ClassVar[int] = 1 << 22  # the least of a scalar function's argument that is worth a thread
     strings: ClassVar[tuple[str, ...]] = ()  # which of "text", "blob" and "bit" hold a whole row
 
     @classmethod

@@ -25,6 +25,7 @@ class Series(Encoding):
     name = "series"
     wanted = "lists of numbers"
     takes = ("band",)
+    piece_bytes = 1 << 15
 
     @classmethod
     def scalar_arguments(cls, measure: Measure) -> tuple[dict[str, str], dict[str, str]]:

@@ -9,7 +9,7 @@ from proxsql.errors import ProxsqlError
 from proxsql.maths.differences import ROOT_OF_SQUARES
 from proxsql.maths.model import REJECTED, Coefficients, Loop, Measure, Norm, Rescale
 from proxsql.maths.registry import declare
-from proxsql.maths.sums import inner
+from proxsql.maths.sums import quadratic_form
 
 _WORST_CONDITION = 1e12
 
@@ -50,8 +50,12 @@ def _whiten(rows: np.ndarray, inverse: np.ndarray) -> np.ndarray:
 def _mahalanobis(a: np.ndarray, b: np.ndarray, inverse: np.ndarray) -> float:
     width = known = len(a)
     apart = np.empty(width)
+    for i in range(width):
+        apart[i] = a[i] - b[i]
+    square = quadratic_form(inverse, apart)
+    if 1e-100 < square < 1e100:  # no gap, and nothing to rescale
+        return math.sqrt(square)
     for gap in range(width):
-        apart[gap] = a[gap] - b[gap]
         if np.isnan(apart[gap]):
             # Eliminating a skipped position leaves the inverse covariance of the others.
             before, inverse = inverse, np.empty(width * width)
@@ -67,16 +71,11 @@ def _mahalanobis(a: np.ndarray, b: np.ndarray, inverse: np.ndarray) -> float:
         largest = max(largest, abs(apart[i]))
     if largest == 0:
         return 0.0
-    mixed = np.zeros(width)
-    for i in range(width):
-        apart[i] /= largest
     size = 0.0
     for i in range(width):
-        line, step = inverse[i * width : (i + 1) * width], apart[i]
-        size += abs(line[i]) * step * step
-        for j in range(width):
-            mixed[j] += step * line[j]
-    square = inner(mixed, apart)
+        apart[i] /= largest
+        size += abs(inverse[i * width + i]) * apart[i] * apart[i]
+    square = quadratic_form(inverse, apart)
     if square < -1e-9 * size:
         return REJECTED
     return largest * math.sqrt(max(square, 0.0) * (width / known))

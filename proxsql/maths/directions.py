@@ -1,6 +1,7 @@
 """Measures built on the dot product."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -76,19 +77,35 @@ _cosine = partial(
 declare(_cosine("cosine", formula="sim = x·y/(‖x‖‖y‖)", weighted=True, sparse=True))
 declare(_cosine("correlation", formula="sim = Pearson's r", weighted=True, prepare=_centre))
 declare(_cosine("spearman", formula="sim = Pearson's r of the ranks", prepare=_centred_ranks))
+
+
+def _angle(apart: Any, along: Any) -> Ratio:
+    """From two numbers in the ratio of the squared distances between the unit rows, and to each other's opposite."""
+    return dissimilarity(np.arctan2(np.sqrt(apart), np.sqrt(along)), math.pi / 2)
+
+
+def _angle_from_cosine(xy: Any, xx: Any, yy: Any) -> Ratio:
+    """A cosine near ±1 has lost half the digits of its angle, so it gives NaN."""
+    cosine = xy / np.sqrt(xx * yy)
+    cosine = np.where(abs(cosine) < 1 - 1e-5, cosine, math.nan)
+    return _angle(1 - cosine, 1 + cosine)
+
+
 declare(
     _cosine(
         "angular",
         formula="angle/π; a metric on directions",
-        # The arccosine would lose half the digits of a small angle.
-        maths=Fold(
-            lambda x, y: ((x - y) ** 2, (x + y) ** 2),
-            lambda apart, along: dissimilarity(np.arctan2(np.sqrt(apart), np.sqrt(along)), math.pi / 2),
+        maths=replace(_COSINE, finish=_angle_from_cosine),
+        when_unsure=_cosine(
+            "angular_of_unit_rows",
+            formula="",
+            maths=Fold(lambda x, y: ((x - y) ** 2, (x + y) ** 2), _angle),
+            high=1.0,
+            prepare=_unit_length,
         ),
         high=1.0,
         metric=True,
         weighted=True,
-        prepare=_unit_length,
         norm=Norm(2, lambda dist: 2 * np.sin(np.minimum(dist, 1.0) * (math.pi / 2)), unit=True),
     )
 )

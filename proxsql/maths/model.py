@@ -62,6 +62,7 @@ class Fold:
     plain_sum: bool = False  # scaled up when positions are skipped
     guarded: Maths | None = None  # values that lose the answer if they underflow
     hides_nan: bool = False  # NaN or infinity in a coordinate may not reach the sums
+    gathers: bool = False  # for rows of two: the finish gets both coordinates' terms, and not their sum
     cases: Mapping[float, "Fold"] = field(default_factory=dict)  # quicker folds for some values of p
 
 
@@ -136,6 +137,7 @@ class Measure:
     coefficients: Coefficients | None = None
     domain: Domain = Domain()
     prepare: Maths | None = None  # Numba-compilable (row, weights), in place, leaving NaN alone
+    when_unsure: "Measure | None" = None  # slower maths for the slow path, where the usual maths gives NaN
     rescale: Rescale = Rescale.NEVER
     degree: int = 0
     norm: Norm | None = None

@@ -19,8 +19,19 @@ def moment(row: np.ndarray, weights: np.ndarray, power: int) -> float:
 
 
 @_reordered
-def inner(a: np.ndarray, b: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
+def quadratic_form(matrix: np.ndarray, vector: np.ndarray) -> float:
+    """vᵀMv for a flat square matrix, four of its lines at a time."""
+    width, total = len(vector), 0.0
+    for i in range(0, width - 3, 4):
+        lines, (a, b, c, d) = (
+            matrix[i * width : (i + 4) * width],
+            (vector[i], vector[i + 1], vector[i + 2], vector[i + 3]),
+        )
+        first, second, third, fourth = lines[:width], lines[width:], lines[2 * width :], lines[3 * width :]
+        for j in range(width):
+            total += vector[j] * (a * first[j] + b * second[j] + c * third[j] + d * fourth[j])
+    for i in range(width - width % 4, width):
+        line = matrix[i * width :]
+        for j in range(width):
+            total += vector[j] * (vector[i] * line[j])
     return total

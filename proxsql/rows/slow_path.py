@@ -25,14 +25,15 @@ TRAITS = layout(
 @cache
 def traits_of(measure: Measure, *, weighted: bool, similarity: bool = False) -> Record:
     """What compiled code needs to know about a measure. It is shared, so copy it before changing it."""
+    slow = measure.when_unsure or measure
     maths, domain = measure.maths, measure.domain
     signature = types.float64(*[types.int64] * 7, types.float64, types.int64)
     return Record(
         TRAITS,
         slow_path=entry_point(("slow_path",), signature, lambda: _slow_path),
-        pair=pair_kernel(measure, Variant(skipping=True)),
-        weighted_pair=pair_kernel(measure, Variant(weighted=True, skipping=True)) if weighted else 0,
-        prepare=prepare_kernel(measure),
+        pair=pair_kernel(slow, Variant(skipping=True)),
+        weighted_pair=pair_kernel(slow, Variant(weighted=True, skipping=True)) if weighted else 0,
+        prepare=prepare_kernel(slow),
         rescale=measure.rescale,
         degree=measure.degree,
         plain_sum=isinstance(maths, Fold) and maths.plain_sum,

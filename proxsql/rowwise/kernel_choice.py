@@ -7,7 +7,8 @@ from numba import types
 from proxsql.columns.buffers import PACKED
 from proxsql.compiler.addresses import Record
 from proxsql.compiler.jit import entry_point
-from proxsql.compiler.simd.pairs import ELEMENTS, Variant, batch_kernel
+from proxsql.compiler.simd.batches import batch_kernel
+from proxsql.compiler.simd.pairs import ELEMENTS, Variant
 from proxsql.encodings.registry import encoding_of
 from proxsql.maths.model import Fold, Function
 from proxsql.rows.slow_path import traits_of

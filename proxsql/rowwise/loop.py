@@ -182,7 +182,7 @@ def _compare_batch(call: Any, address: int, first: int, count: int, pool: int, r
                 or skip_choice(call, first + i) < 0
             ):
                 n[i] = 0
-    if call.traits.prepare:
+    if call.traits.prepare and call.loads_all:
         _prepare(call, table, count)
 
     similarity = call.traits.similarity

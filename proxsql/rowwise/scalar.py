@@ -22,7 +22,6 @@ from proxsql.runtime.workers import Workers
 # Kinds of input that have a loop of their own, which reads rows where they lie. The others are encoded first.
 _IN_PLACE = {Vectors: compare_dense, Text: compare_text}
 _VECTOR_SIZE = 2048  # DuckDB's chunks are never worth cutting
-_PIECE_BYTES = 1 << 22
 
 
 def usage(function: Function) -> str:
@@ -72,22 +71,23 @@ def evaluate(function: Function, arguments: Mapping[str, Column], threads: int =
             raise ProxsqlError(f"the columns have different numbers of rows: {sorted(lengths)}")
         # Arrow's allocator reuses memory, where NumPy's would fault in new pages for each call.
         out = np.frombuffer(pa.allocate_buffer(8 * max(lengths, default=1)), np.float64)
-        pieces = _pieces(arguments, len(out), threads)
+        pieces = _pieces(arguments, len(out), threads, encoding_of(function.measure).piece_bytes)
         undefined = Workers(threads).run([partial(_compare, function, piece, out[rows]) for piece, rows in pieces])
-        function.measure.check()
     validity = pa.py_buffer(np.packbits(out == out, bitorder="little")) if any(undefined) else None
     return pa.Array.from_buffers(pa.float64(), len(out), [validity, pa.py_buffer(out)])
 
 
-def _pieces(arguments: Mapping[str, Column], count: int, threads: int) -> list[tuple[Mapping[str, Column], slice]]:
+def _pieces(
+    arguments: Mapping[str, Column], count: int, threads: int, piece_bytes: int
+) -> list[tuple[Mapping[str, Column], slice]]:
     """Cut large arguments at their chunks, which spares joining them, and into enough pieces for the threads."""
     columns = {role: column for role, column in arguments.items() if len(column) == count}
     size = max(column.nbytes for column in columns.values()) if count > _VECTOR_SIZE else 0
-    if size < 2 * _PIECE_BYTES:
+    if size < 2 * piece_bytes:
         return [(arguments, slice(None))] if count else []
-    cuts = set(np.linspace(0, count, min(threads, size // _PIECE_BYTES) + 1).astype(int).tolist())
+    cuts = set(np.linspace(0, count, min(threads, size // piece_bytes) + 1).astype(int).tolist())
     for column in columns.values():
-        if 1 < getattr(column, "num_chunks", 1) <= 16 * size // _PIECE_BYTES:
+        if 1 < getattr(column, "num_chunks", 1) <= 16 * size // piece_bytes:
             cuts.update(np.cumsum([len(chunk) for chunk in column.chunks]).tolist())
     rows = [slice(*ends) for ends in pairwise(sorted(cuts))]
     return [({**arguments, **{role: column[part] for role, column in columns.items()}}, part) for part in rows]

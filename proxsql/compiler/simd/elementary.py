@@ -1,4 +1,4 @@
-"""Logarithms and powers on lanes, good to a few units in the last place. The C library has no portable SIMD forms."""
+"""Logarithms, powers and angles on lanes, good to a few units in the last place. The C library has no SIMD forms."""
 
 import math
 from typing import Any
@@ -62,4 +62,18 @@ def _power(x: Lanes, p: Any) -> Lanes:
     return where((x > 0) & (x < math.inf), result, x)
 
 
-OPERATIONS |= {np.power: _power, np.log: lambda x: _log2(x) * math.log(2)}
+def _sine(x: Lanes) -> Lanes:
+    """For |x| ≤ π/2."""
+    return x * _polynomial(x * x, [(-1) ** n / math.factorial(2 * n + 1) for n in range(11)])
+
+
+def _angle(y: Lanes, x: Lanes) -> Lanes:
+    """`arctan2` for y ≥ 0 and x ≥ 0 whose squares do not overflow. It is exact along the axes and the diagonal."""
+    low, high = minimum(y, x), maximum(x, y)
+    half = low / (high + np.sqrt(low * low + high * high))  # the tangent of half the angle
+    quarter = half / (1 + np.sqrt(1 + half * half))
+    angle = quarter * _polynomial(quarter * quarter, [4 * (-1) ** n / (2 * n + 1) for n in range(12)])
+    return where(y == x, math.pi / 4, where(y > x, math.pi / 2 - angle, angle))
+
+
+OPERATIONS |= {np.power: _power, np.log: lambda x: _log2(x) * math.log(2), np.sin: _sine, np.arctan2: _angle}

@@ -60,20 +60,24 @@ class Folder:
 
     def start(self, count: int) -> list[Variable]:
         zero = self.flow.constant(0.0, count)
-        sums = len(terms(self.fold, zero, zero, p=self.p, c=zero))
+        sums = len(terms(self.fold, zero, zero, p=self.p, c=zero)) * (1 + self.fold.gathers)
         return [Variable(zero) for _ in range(sums + self.skipping)]
 
     def add(
         self, running: list[Variable], x: Lanes, y: Lanes, w: Lanes | None, c: Lanes | None, mask: Lanes | None = None
     ) -> None:
         new = list(terms(self.fold, x, y, p=self.p, c=c))
+        if self.fold.gathers:
+            new = [variable.get() for variable in running[len(new) : 2 * len(new)]] + new
         if self.skipping:
             known = ~(x.unordered(y))
             mask = known if mask is None else mask & known
             new.append(self.flow.constant(1.0))
         for position, (variable, term) in enumerate(zip(running, new, strict=True)):
             old = variable.get()
-            if self.combine(position) is maximum:
+            if self.fold.gathers and position < len(new) - self.skipping:
+                value = term
+            elif self.combine(position) is maximum:
                 value = maximum(old, term if w is None else where(w > 0, term, 0.0))
             elif w is not None:
                 value = multiply_add(w, term, old)

@@ -134,15 +134,6 @@ def _divide(x: Any, y: Any) -> Lanes:
     )
 
 
-def _from_libm(name: str) -> Operation:
-    def apply(first: Lanes, *rest: Any) -> Lanes:
-        prototype = ir.FunctionType(F64, [F64] * (1 + len(rest)))
-        function = cgutils.get_or_insert_function(first.builder.module, prototype, name)
-        return first.by_lane(lambda *values: first.builder.call(function, values), *rest)
-
-    return apply
-
-
 where = instruction("select")
 
 
@@ -175,6 +166,4 @@ OPERATIONS |= {
     np.bitwise_or: instruction("or_"),
     np.invert: instruction("not_"),
     np.where: where,
-    np.sin: _from_libm("sin"),
-    np.arctan2: _from_libm("atan2"),
 }

@@ -12,11 +12,11 @@ from proxsql.compiler.addresses import view
 from proxsql.compiler.jit import allocating, entry_point
 from proxsql.compiler.simd.flow import Flow, Index, Integer, Variable, traced
 from proxsql.compiler.simd.fold import Folder, for_each_case, outside
-from proxsql.compiler.simd.lanes import F32, F64, I1, I8, I16, I32, I64, Lanes, where
+from proxsql.compiler.simd.lanes import F32, F64, I8, I16, I32, Lanes, where
 from proxsql.maths.model import Domain, Fold, Loop, Measure
 
-# These fix the order of additions on every machine: one by one below `_WIDE`, else by `_LANES` and then by `GROUP`.
-_WIDE = 9
+# These fix the order of additions on every machine: one by one below `WIDE`, else by `_LANES` and then by `GROUP`.
+WIDE = 9
 _LANES = 16
 GROUP = 8  # also the number of pairs that a batch finishes at once
 
@@ -32,7 +32,7 @@ class Variant(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Sums:
+class Sums:
     """Emits a pair's sums: the fold's running values, the total weight, and a flag for values to look into."""
 
     folder: Folder
@@ -83,7 +83,7 @@ class _Sums:
             for position, (total, variable) in enumerate(zip(sums, into, strict=True)):
                 variable.set(total.get().reduce(self.folder.combine(position), len(variable.get())))
 
-        with flow.builder.if_else(n < _WIDE) as (narrow, wide):
+        with flow.builder.if_else(n < WIDE) as (narrow, wide):
             with narrow:
                 sums = self.start(1)
                 with flow.range(0, n) as index:
@@ -134,113 +134,13 @@ def pair_kernel(measure: Measure, variant: Variant) -> int:
         result = Variable(p)
 
         def emit(fold: Fold) -> None:
-            sums = _Sums(Folder(flow, fold, p, variant.skipping), measure.domain, variant)
+            sums = Sums(Folder(flow, fold, p, variant.skipping), measure.domain, variant)
             result.set(sums.finish(measure, sums.along(a, b, n, w, c, 1), n.as_float(), floor, similarity))
 
         for_each_case(flow, maths, p, emit)
         return result.get()
 
     return traced(("pair", measure, variant), trace, stored=measure.built_in)
-
-
-def _combine_across(rows: list[Lanes], combine: Callable[..., Lanes]) -> Lanes:
-    """Each row's lanes combined by halves, as `Lanes.reduce` does, with the rows sharing each instruction."""
-    half = GROUP // 2
-    while len(rows) > 1:
-        low = [lane for lane in range(2 * GROUP) if lane % (2 * half) < half]
-        pairs = zip(rows[::2], rows[1::2], strict=True)
-        rows = [combine(x.pick(low, y), x.pick([lane + half for lane in low], y)) for x, y in pairs]
-        half //= 2
-    return rows[0]
-
-
-def _across_narrow_rows(
-    sums: _Sums, tables: list[Integer], n: Integer, first: Integer, done: Callable[..., None]
-) -> None:
-    """If a group's rows are narrow, and on each side adjacent or one and the same, give each pair a lane."""
-    flow, width = sums.folder.flow, n.load_integer(first)
-    starts = [table.load_integer(first) for table in tables]
-    regular, repeated = n.steps_by(first, GROUP, 0), [table.steps_by(first, GROUP, 0) for table in tables]
-    for side, table in enumerate(tables):
-        adjacent = table.steps_by(first, GROUP, width * sums.item_bytes(side))
-        regular = flow.builder.and_(regular, flow.builder.or_(adjacent, repeated[side]))
-    with flow.builder.if_then(flow.builder.and_(regular, width < _WIDE)):
-        for size in range(1, _WIDE):
-            with flow.builder.if_then(width.equals(size)):
-                columns = [[Variable(flow.constant(0.0, GROUP)) for _ in range(size)] for _ in tables]
-                for side, start in enumerate(starts):
-                    with flow.builder.if_else(repeated[side]) as (one_row, many_rows):
-                        with one_row:
-                            for position, column in enumerate(columns[side]):
-                                column.set(sums.read(side, start, position, 1))
-                        with many_rows:
-                            block = sums.read(side, start, 0, size * GROUP)
-                            for position, column in enumerate(columns[side]):
-                                column.set(block.pick([*range(position, size * GROUP, size)]))
-                running = sums.start(GROUP)
-                for x, y in zip(*columns, strict=True):
-                    sums.add(running, x.get(), y.get(), None, None, None)
-                done([variable.get() for variable in running])
-
-
-def batch_kernel(measure: Measure, variant: Variant) -> int:
-    """`pair_kernel` for many pairs with the same options; returns whether any answer is NaN.
-
-    `a`, `b`, `n`, `w` and `c` are arrays with an entry a pair, and `count` is a multiple of `GROUP`. A pair with n = 0
-    gives NaN.
-    """
-    maths = measure.maths
-    assert isinstance(maths, Fold)
-
-    def trace(
-        flow: Flow,
-        count: Integer,
-        a: Integer,
-        b: Integer,
-        n: Integer,
-        w: Integer,
-        c: Integer,
-        p: Lanes,
-        floor: Lanes,
-        similarity: Integer,
-        out: Integer,
-    ) -> Integer:
-        any_nan = Variable(flow.constant(0, GROUP, I1))
-
-        def emit(fold: Fold) -> None:
-            sums = _Sums(Folder(flow, fold, p, variant.skipping), measure.domain, variant)
-            totals = sums.start(GROUP)
-            by_row = [flow.stack(GROUP**2) for _ in totals]
-            with flow.range(0, count, GROUP) as first:
-                with flow.block() as leave_if:
-
-                    def done(values: list[Lanes]) -> None:
-                        for total, value in zip(totals, values, strict=True):
-                            total.set(value)
-                        leave_if(I1(1))
-
-                    if not (variant.weighted or sums.folder.needs_c or maths.cases) and measure.built_in:
-                        _across_narrow_rows(sums, [a, b], n, first, done)
-                    with flow.range(0, GROUP) as row:
-                        x, y, length, weights, coefficients = (
-                            each.load_integer(first + row) for each in (a, b, n, w, c)
-                        )
-                        values = sums.along(x, y, length, weights, coefficients, GROUP)
-                        for memory, value in zip(by_row, values, strict=True):
-                            memory.store(row * GROUP, value)
-                    for position, (total, memory) in enumerate(zip(totals, by_row, strict=True)):
-                        rows = [memory.load(row * GROUP, GROUP) for row in range(GROUP)]
-                        total.set(_combine_across(rows, sums.folder.combine(position)))
-                lengths = n.load(first, GROUP, I64).convert("sitofp", F64)
-                answers = sums.finish(measure, [total.get() for total in totals], lengths, floor, similarity)
-                answers = where(lengths > 0, answers, math.nan)
-                out.store(first, answers)
-                any_nan.set(any_nan.get() | answers.unordered(answers))
-
-        for_each_case(flow, maths, p, emit)
-        return Integer(flow.builder, any_nan.get().bits())
-
-    return traced(("batch", measure, variant), trace, stored=measure.built_in)
 
 
 def loop_function(measure: Measure) -> Callable[..., float]:
