@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
@@ -11,20 +10,9 @@ from proxsql.compiler.addresses import Record, call_float, call_int, view
 from proxsql.compiler.jit import inline, loop
 from proxsql.maths.model import DEFAULT_P, Measure
 from proxsql.rows.base import COUNT_SHIFT, LEFT_COVERS, RIGHT_COVERS, SCORER, Rows
-from proxsql.rows.bits import BitRows
-from proxsql.rows.dense import DenseRows
 from proxsql.rows.slow_path import FLOOR, TRAITS, traits_of
-from proxsql.rows.sparse import MapRows, SetRows
 
 BOTH_COVER = RIGHT_COVERS | LEFT_COVERS
-
-
-class Form(IntEnum):
-    DENSE = 0
-    BITS = 1
-    SETS = 2
-    MAPS = 3
-    OTHER = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +30,6 @@ class Comparison:
     absent: float = -math.inf  # an attribute that is at most this in both rows does not count as compared
     similarity: bool = False
     flip: bool = False  # the measure takes the right row first
-
-    @property
-    def form(self) -> Form:
-        kinds = {DenseRows: Form.DENSE, BitRows: Form.BITS, SetRows: Form.SETS, MapRows: Form.MAPS}
-        return kinds.get(type(self.right), Form.OTHER)
 
     @property
     def is_self(self) -> bool:

@@ -11,11 +11,13 @@ from proxsql.search.strategies.shortlist import Shortlist
 from proxsql.search.strategies.single_tiles import SingleTiles
 from proxsql.search.strategies.tiles import Tiles
 from proxsql.search.strategies.tree import Tree
+from proxsql.search.strategies.warping import Warping
 from proxsql.search.strategy import Job, Strategy
 
 STRATEGIES: list[type[Strategy]] = [
     Inverted,
     Popcount,
+    Warping,
     Tree,
     Shortlist,
     SingleTiles,
