@@ -141,8 +141,8 @@ def test_bad_measures_are_refused(function, options, message):
 
 
 def test_a_tiny_similarity_keeps_its_digits(engine):
-    assert one(engine, "affinity_sim", [0.0], [7.0]) == approx(np.exp(-49), abs=0)
-    assert one(engine, "affinity_sim", [0.0, None], [7.0, 1.0], missing="skip") == approx(np.exp(-49), abs=0)
+    assert one(engine, "affinity_sim", [0.0], [7.0]) == approx(np.exp(-49), rel=1e-12, abs=0)
+    assert one(engine, "affinity_sim", [0.0, None], [7.0, 1.0], missing="skip") == approx(np.exp(-49), rel=1e-12, abs=0)
     assert one(engine, "affinity_dist", [0.0], [1.0]) == approx(1 - np.exp(-1))
 
 

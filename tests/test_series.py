@@ -36,7 +36,7 @@ def test_gaps_and_empty_series(engine):
 
 @pytest.mark.parametrize("size", [1e-170, 1e160])
 def test_nothing_underflows_or_overflows(engine, size):
-    assert one(engine, "dtw_dist", [0, 3 * size], [4 * size, 0]) == approx(5 * size, abs=0)
+    assert one(engine, "dtw_dist", [0, 3 * size], [4 * size, 0]) == approx(5 * size, rel=1e-12, abs=0)
 
 
 @pytest.mark.parametrize(
@@ -64,11 +64,10 @@ def test_matrices_and_searches_are_exact(lengths, band, size):
     pairs = [(i, j, found[i, j]) for i in range(90) for j in range(90) if i != j and i % 2 == j % 2]
     radius = np.quantile(square, 0.1)
     with forced("warping") as ran:
-        assert run("pyarrow", "knn_join", data, k=3, partition_by="key", **options) == reference.nearest(
-            pairs, range(92), 3
-        )
+        nearest = run("pyarrow", "knn_join", data, k=3, partition_by="key", **options)
         close = run("pyarrow", "radius_join", data, radius=radius, partition_by="key", **options)
     assert ran == ["warping"] * 2
+    assert nearest == [*reference.nearest(pairs, range(90), 3), (90, None, None, None), (91, None, None, None)]
     assert close == [(i, j, dist) for i, j, dist in pairs if i < j and dist <= radius]
 
 
