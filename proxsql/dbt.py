@@ -4,7 +4,7 @@ from typing import Any
 
 import duckdb
 
-from proxsql.engines.duckdb.connection import register
+from proxsql.engines.duckdb.connection import register_with
 from proxsql.errors import needs_extra
 
 with needs_extra("dbt"):
@@ -12,6 +12,11 @@ with needs_extra("dbt"):
     from dbt.adapters.duckdb.plugins import BasePlugin
 
 _UNSIGNED = "allow_unsigned_extensions"
+# Under --empty, dbt writes `ref` as "(select * from <name> where false limit 0)", and perhaps an alias.
+_READING = (
+    r"(FROM query_table(regexp_replace({table}, '^\(select \* from (.*) where false limit 0\)[ \w]*$', '\1')) "
+    "WHERE {table} NOT LIKE '(select * from % where false limit 0)%')"
+)
 
 
 class Plugin(BasePlugin):
@@ -28,9 +33,9 @@ class Plugin(BasePlugin):
             config[_UNSIGNED] = True
 
     def configure_connection(self, conn: duckdb.DuckDBPyConnection) -> None:
-        register(conn)
+        register_with(conn, _READING)
         if self._allowed_unsigned:
             conn.execute(f"SET {_UNSIGNED} = false")
 
     def configure_cursor(self, cursor: duckdb.DuckDBPyConnection) -> None:
-        register(cursor)  # macros are temporary, so each cursor needs its own
+        register_with(cursor, _READING)  # macros are temporary, so each cursor needs its own

@@ -33,8 +33,8 @@ def test_the_example_project_builds(adapter, tmp_path):
         "FROM pairwise('placed', store, [latitude, longitude], measure := 'haversine')"
     )
     (project / "models" / "from_view.sql").write_text("SELECT count(*) AS pairs FROM {{ ref('as_view') }}")
-    for command in ("seed", "run", "test"):
-        arguments = [sys.executable, "-c", "from dbt.cli.main import cli; cli()", command]
+    for command in ("seed", "run --empty", "run", "test"):
+        arguments = [sys.executable, "-c", "from dbt.cli.main import cli; cli()", *command.split()]
         done = subprocess.run(arguments, cwd=project, capture_output=True, text=True, env=os.environ, timeout=300)
         assert done.returncode == 0, done.stdout + done.stderr
 
@@ -47,6 +47,16 @@ def test_the_example_project_builds(adapter, tmp_path):
     stores = ["London", "Bristol", "Birmingham", "Edinburgh", "Manchester", "Manchester", None]
     assert [store for _, store, _ in rows] == stores
     assert rows[0][2] == 76.7  # 0.69 degrees of latitude
+
+
+@pytest.mark.dbt
+def test_an_empty_run_reads_no_rows(adapter):
+    from proxsql.dbt import Plugin
+
+    Plugin("proxsql", {}).configure_cursor(con := duckdb.connect())
+    con.execute("CREATE TABLE t AS FROM range(3)")
+    names = [str(adapter.relation.DuckDBRelation.create(identifier="t", limit=limit)) for limit in (None, 0)]
+    assert [len(con.execute("FROM pairwise(?, range, range)", [name]).fetchall()) for name in names] == [3, 0]
 
 
 @pytest.mark.dbt

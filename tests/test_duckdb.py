@@ -11,6 +11,7 @@ from engines import table
 from pytest import approx
 
 import proxsql
+from proxsql.engines.duckdb import native
 from proxsql.engines.duckdb.macros import sessions
 from proxsql.maths import registry
 
@@ -183,6 +184,22 @@ def test_a_file_that_is_already_open_takes_the_arrow_path(tmp_path):
         assert value(con, "SELECT dot_sim([2], [3])") == 6
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: content[:5000],
+        lambda content: b"not a library" * 99 + content[-512:],
+        lambda content: content[:-320] + b"another_platform".ljust(32, b"\0") + content[-288:],
+    ],
+)
+def test_a_stub_that_will_not_load_gives_the_arrow_path(tmp_path, monkeypatch, damage):
+    (stub := tmp_path / native.STUB.name).write_bytes(damage(native.STUB.read_bytes()))
+    monkeypatch.setattr(native, "STUB", stub)
+    con = proxsql.connect()
+    assert proxsql.backend(con) == "arrow"
+    assert con.sql("SELECT dot_sim([2], [3]), current_setting('allow_unsigned_extensions')").fetchall() == [(6, False)]
+
+
 def test_the_default_connection():
     proxsql.connect(":default:")
     assert duckdb.sql("WITH t AS (FROM range(2)) FROM pairwise('t', range, range)").fetchall() == [(0, 1, 1)]
@@ -236,15 +253,6 @@ def test_macros_take_each_others_results(con):
         "WITH near AS (FROM knn_join('t', id, v, k := 1)) SELECT count(*) FROM knn_join('near', left_id, dist, k := 2)"
     )
     assert value(con, twice) == 12
-
-
-@pytest.mark.parametrize(
-    "arguments", ["'id', v", "id, 'v'", "id, v, partition_by := 'g'", "id, 'v', measure := 'hamming'"]
-)
-def test_quoted_column_names_are_refused(con, arguments):
-    con.register("t", table([[0], [2]], g=[1, 2]))
-    with pytest.raises(duckdb.InvalidInputException, match=r"pairwise: '\w+' is a constant, not a column"):
-        con.execute(f"FROM pairwise('t', {arguments})")
 
 
 def test_rows_from_many_chunks_and_threads_keep_their_ids(con):

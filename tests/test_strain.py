@@ -96,13 +96,15 @@ def test_several_processes_on_a_cold_cache(tmp_path):
         "proxsql.knn_join(rows, k=5, measure='canberra')",
         "proxsql.dbscan(rows, radius=1, measure='canberra')",
         "proxsql.matrix(abs(rows[:12000]), measure='jensenshannon', condensed=True, threads=1)",
-        "proxsql.connect().sql(\"FROM knn_join('frame', id, v, k := 5, measure := 'canberra')\").fetchall()",
-        "proxsql.connect().execute(\"SELECT sum(dist) FROM pairwise('frame', id, v)\").fetchall()",
+        "con.sql(\"FROM knn_join('frame', id, v, k := 5, measure := 'canberra')\").fetchall()",
+        "con.execute(\"SELECT sum(dist) FROM pairwise('frame', id, v)\").fetchall()",
     ],
 )
 def test_ctrl_c_stops_long_work(call):
     process = python(f"""
         import duckdb, polars as pl
+        con = proxsql.connect()
+        con.execute("SET enable_progress_bar = false")  # on a busy machine, DuckDB would draw it into the output
         for count in (300, 400_000):
             rows = np.random.default_rng(0).normal(size=(count, 100))
             frame = pl.DataFrame({{"v": rows}}).with_row_index("id")
@@ -112,14 +114,15 @@ def test_ctrl_c_stops_long_work(call):
             except (KeyboardInterrupt, RuntimeError, duckdb.Error):  # DuckDB reports it in several ways
                 print("stopped")
     """)
-    assert process.stdout.readline() == "started\n"
-    with pytest.raises(subprocess.TimeoutExpired):
-        process.wait(1.5)
-    process.send_signal(signal.SIGINT)
-    try:
-        assert process.communicate(timeout=30)[0] == "stopped\n"  # the work itself would take minutes
-    finally:
-        process.kill()
+    with process:
+        try:
+            assert process.stdout.readline() == "started\n"
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(1.5)
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=30)[0] == "stopped\n"  # the work itself would take minutes
+        finally:
+            process.kill()
 
 
 def test_progress_is_drawn_on_request_and_not_into_a_pipe(capfd):

@@ -13,6 +13,7 @@ from proxsql.engines.duckdb import native, transaction
 from proxsql.engines.duckdb.macros.functions import FUNCTIONS
 from proxsql.engines.duckdb.macros.script import add_macros
 from proxsql.engines.duckdb.macros.sessions import session_macro
+from proxsql.engines.duckdb.macros.signatures import FROM_NAME
 from proxsql.engines.duckdb.udfs import Udf, add_function, add_measure
 from proxsql.errors import ProxsqlError, blame
 from proxsql.maths import registry
@@ -35,7 +36,7 @@ def connect(
     """Open a plain DuckDB connection, as `duckdb.connect` does, with proxsql's functions and macros."""
     database, config = os.fspath(database), {name.lower(): value for name, value in (config or {}).items()}
     with _setting_up:
-        if database == ":default:" or not native.STUB.exists():
+        if database == ":default:" or not native.is_available():
             return register(duckdb.connect(database, read_only, config))
         opening = {name: value for name, value in config.items() if name not in _AFTER_LOADING}
         try:
@@ -53,6 +54,11 @@ def connect(
 
 def register(con: Connection) -> Connection:
     """Give a connection or cursor proxsql's functions and macros, and return it. Nothing is written to its file."""
+    return register_with(con, FROM_NAME)
+
+
+def register_with(con: Connection, reading: str) -> Connection:
+    """`reading` is the SQL by which the table macros read the `{table}` that they are given."""
     with _setting_up, blame("register"):
         if _status(con) is None:
             _add_functions(con)
@@ -66,7 +72,7 @@ def register(con: Connection) -> Connection:
             transaction.stop_forwarding(con)
             _forwarding.discard(con)
         con.execute(session_macro(con))
-        add_macros(con)
+        add_macros(con, reading)
         _registered.add(con)
     return con
 

@@ -52,6 +52,7 @@ def _calls(session: Session, described: pa.ChunkedArray) -> Iterator[Call]:
 
 def _open(token, query, described):  # type: ignore[no-untyped-def]
     session, threads = _session(token, query), described[0]["threads"].as_py()
+    session.watch_for_ctrl_c()
     calls = list(_calls(session, described))
     numbers = [session.add_job(Job(threads, call.name, call.batches)) for call in calls]
     # Only a step shows that no more calls will come for these tables, so large ones wait for it to be let go.
@@ -64,6 +65,7 @@ def _open(token, query, described):  # type: ignore[no-untyped-def]
 
 def _step(token, numbers):  # type: ignore[no-untyped-def]
     session, numbers = sessions[token[0].as_py()], numbers.to_pylist()
+    session.watch_for_ctrl_c()
     session.held.release(numbers)
     return _next_batches(session, numbers)
 

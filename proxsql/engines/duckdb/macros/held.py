@@ -34,8 +34,8 @@ class Held:
         self._lock = threading.Lock()
 
     @property
-    def is_filling(self) -> bool:
-        return bool(self._chunks)
+    def is_empty(self) -> bool:
+        return not (self._chunks or self._tables)
 
     def add(self, rows: pa.ChunkedArray) -> np.ndarray:
         chunk = rows.chunk(0) if rows.num_chunks == 1 else rows.combine_chunks()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from proxsql.engines.duckdb.macros.batches import cast_from_slot, slots_of
-from proxsql.engines.duckdb.macros.roles import PREFIX, key_options
+from proxsql.engines.duckdb.macros.roles import PREFIX, has_row, key_options
 from proxsql.engines.frames.relations import quoted
 from proxsql.errors import ProxsqlError
 from proxsql.operations.operation import Operation, Taken
@@ -26,12 +26,12 @@ class Query:
         if not isinstance(within, Mapping | None):
             raise ProxsqlError(f"within is {within!r}; give a struct of column and range, such as {{age: 2}}")
         operation, has_other = OPERATIONS[shape["operation"]], shape.get("other") is not None
-        return Query(session, operation, has_other, "as_written" in shape, tuple(map(str, within or ())))
+        return Query(session, operation, has_other, shape.get("as_written", False), tuple(map(str, within or ())))
 
     def _rows(self, side: str, opposite: str | None) -> str:
         """One side's rows, as Python gets them. `hash` is the only function that shows what a collation equates."""
         keys = [f"{PREFIX}{name}" for name in key_options(self.operation)]
-        left_out = [f"{PREFIX}row"] * (self.operation.takes_conditions or self.operation.fills)
+        left_out = [f"{PREFIX}row"] * has_row(self.operation)
         columns = [f"* EXCLUDE ({', '.join(left_out)})" if left_out else "*", f"hash({PREFIX}id) AS {PREFIX}hash_id"]
         for key in keys:
             own = f"row(*COLUMNS('^{key}'))"

@@ -23,3 +23,8 @@ def value_options(operation: Operation) -> list[str]:
 def roles_of(operation: Operation) -> list[str]:
     """What a macro reads from each table, besides the columns that it compares."""
     return ["id", *["label"] * bool(operation.label), *column_options(operation)]
+
+
+def has_row(operation: Operation) -> bool:
+    """Whether its query may need columns that no argument spells out."""
+    return operation.takes_conditions or operation.fills

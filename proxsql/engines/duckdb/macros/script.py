@@ -6,7 +6,7 @@ import duckdb
 
 from proxsql.engines.duckdb.macros.signatures import table_macros
 
-_parsed: list[duckdb.Statement] = []
+_parsed: dict[str, list[duckdb.Statement]] = {}
 
 
 def folder() -> Path:
@@ -14,9 +14,9 @@ def folder() -> Path:
     return package / "sql" if (package / "sql").is_dir() else package.parent / "sql"  # a wheel, or a checkout
 
 
-def add_macros(con: duckdb.DuckDBPyConnection) -> None:
-    if not _parsed:  # parsing is a third of the time, and need not be repeated for each cursor
+def add_macros(con: duckdb.DuckDBPyConnection, reading: str) -> None:
+    if reading not in _parsed:  # parsing is a third of the time, and need not be repeated for each cursor
         files = [file.read_text(encoding="utf-8") for file in sorted(folder().glob("*.sql"))]
-        _parsed.extend(con.extract_statements("\n".join([*files, *table_macros()])))
-    for statement in _parsed:
+        _parsed[reading] = con.extract_statements("\n".join([*files, *table_macros(reading)]))
+    for statement in _parsed[reading]:
         con.execute(statement)

@@ -29,8 +29,14 @@ class Session:
         with self._lock:
             if query != self._query:
                 self.end()
-            self._query, self._ctrl_c = query, self._ctrl_c or Watch()
+            self._query = query
         return self
+
+    def watch_for_ctrl_c(self) -> None:
+        """Python itself raises it on the main thread, so only DuckDB's own threads need to look at the signal."""
+        if threading.current_thread() is not threading.main_thread():
+            with self._lock:
+                self._ctrl_c = self._ctrl_c or Watch()
 
     def end(self) -> None:
         with self._lock:
@@ -60,7 +66,7 @@ class Session:
     def _finish(self, number: int, job: Job) -> None:
         with self._lock:
             self.jobs.pop(number, job).cancel()
-            if self._ctrl_c and not (self.jobs or self.held.is_filling):
+            if self._ctrl_c and not self.jobs:
                 self._ctrl_c.close()
                 self._ctrl_c = None
 

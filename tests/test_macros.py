@@ -1,0 +1,140 @@
+"""How the table macros read their arguments, and the shapes of query that they run in."""
+
+import duckdb
+import pyarrow as pa
+import pytest
+
+import proxsql
+from proxsql.engines.duckdb.macros import batches, script, sessions
+from proxsql.operations.operation import Operation, Taken
+from proxsql.operations.registry import OPERATIONS
+
+
+@pytest.fixture
+def rows(con):
+    """A query's sorted rows."""
+    con.execute("""
+        CREATE TEMP TABLE t AS FROM (VALUES (1, 0, 0, 'a', 1), (2, 3, 4, 'A', 1), (3, 6, 8, 'b', 1), (4, 9, 12, 'b', 2))
+            AS t(id, x, y, g, "NULL")""")
+    return lambda query, *parameters: con.execute(f"FROM ({query}) ORDER BY ALL", parameters).fetchall()
+
+
+@pytest.mark.parametrize(
+    ("written", "plainly"),
+    [
+        ("COLUMNS('x|y')", "[x, y]"),
+        ('COLUMNS(* EXCLUDE (id, g, "NULL"))', "[x, y]"),
+        ("COLUMNS('x|g'), measure := 'gower'", "struct_pack(x, g), measure := 'gower'"),
+        ("x, partition_by := COLUMNS('g|NULL')", 'x, partition_by := g || "NULL"'),
+        ('x, partition_by := "NULL"', "x, partition_by := id < 4"),
+        ('x, partition_by := (g COLLATE NOCASE, "NULL")', 'x, partition_by := lower(g) || "NULL"'),
+        ("x, partition_by := CASE WHEN x > 3 THEN 'far' ELSE 'near' END", "x, partition_by := x > 3"),
+    ],
+)
+def test_ways_to_name_columns(rows, written, plainly):
+    assert rows(f"FROM pairwise('t', id, {written})") == rows(f"FROM pairwise('t', id, {plainly})")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("'id', x, label := g", "'id' is a constant, not a column; write id"),
+        ("id, 'my x', label := g", 'write "my x"'),
+        ("id, ['x', 'y'], label := g, measure := 'hamming'", r"struct_pack\(x, y\)"),
+        ("id, {a: 'x'}, label := g", "'x' in the vector is a constant"),
+        ("id, x, label := g, partition_by := ['g', 'y']", r"struct_pack\(g, y\)"),
+        ("id, x, label := g, partition_by := (g, 'y')", "'y' in partition_by is a constant"),
+        ("id, x, label := g, partition_by := 2", "partition_by is the constant 2"),
+        ("id, [1, 2.5], label := g", "the vector is the constant"),
+        ("id, x, label := 'g'", "write g"),
+        ("COLUMNS('id|x'), y, label := g", "id is 2 columns"),
+        ("id, x, label := COLUMNS('g|y')", "label is 2 columns"),
+    ],
+)
+def test_what_is_not_one_column_is_refused(rows, arguments, message):
+    with pytest.raises(duckdb.InvalidInputException, match=f"knn_classify: .*{message}"):
+        rows(f"FROM knn_classify('t', {arguments}, k := 1)")
+
+
+def test_a_constant_may_be_the_one_query(rows):
+    call = "knn_join('one', 0, ?, k := 1, other := 't', other_id := id, other_on := [x, y])"
+    assert rows(f"WITH one AS (SELECT 1) FROM {call}", [6, 7]) == [(0, 3, 1, 1)]
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ("(range / 100)::DECIMAL(4, 2)", "range / 100"),
+        ("range::HUGEINT", "range::UTINYINT"),
+        ("to_months(range::INTEGER)", "to_days(30 * range::INTEGER)"),
+        ("DATE '2020-01-01' + range::INTEGER", "TIMESTAMP '2020-01-01' + to_days(range::INTEGER)"),
+        ("['a', 'A', 'é', NULL][range % 4 + 1] COLLATE NOCASE", "['A', 'É', 'e'][range % 3 + 1]"),
+        ("['a', 'A', 'é'][range % 3 + 1]", "['A', 'É', 'e'][range % 3 + 1] COLLATE NOACCENT.NOCASE"),
+        ("['a', 'A', 'é'][range % 3 + 1]", "['A', 'É', 'e'][range % 3 + 1]"),
+        ("['é', 'e'][range % 2 + 1] COLLATE NFC", "['e' || chr(769), 'E'][range % 2 + 1]"),
+        ("'aaaaaaa' || range % 10 || 'bbbbbbb' || range // 10",) * 2,  # many of these share a hash in DuckDB
+    ],
+)
+def test_keys_are_equal_where_a_join_says_so(con, rows, left, right):
+    for name, key in (("a", left), ("b", right)):
+        con.execute(f"CREATE TEMP VIEW {name} AS SELECT range AS id, range AS x, {key} AS key FROM range(100)")
+    for other, order in (("other := 'b', ", "b ON true"), ("", "a AS b ON a.id < b.id")):
+        expected = rows(f"SELECT a.id, b.id FROM a JOIN {order} AND a.key = b.key")
+        assert rows(f"SELECT left_id, right_id FROM pairwise('a', id, x, {other}partition_by := key)") == expected
+
+
+def test_ids_that_a_collation_equates_are_not_unique(rows):
+    assert len(rows("FROM pairwise('t', g || id // 4, x)")) == 6
+    with pytest.raises(duckdb.InvalidInputException, match="the id 'a0' is not unique"):
+        rows("FROM pairwise('t', (g || id // 4) COLLATE NOCASE, x)")
+
+
+@pytest.mark.parametrize("measure", ["manhattan", "gower"])
+def test_other_on_pairs_in_the_order_written(rows, measure):
+    call = "FROM pairwise('t', id, struct_pack(x, y), other := 't', other_on := {}, measure := ?)"
+    assert rows(call.format("struct_pack(y, x)"), measure) == rows(call.format("{x: y, y: x}"), measure)
+    assert rows(call.format("struct_pack(y, x)"), measure) != rows(call.format("struct_pack(x, y)"), measure)
+
+
+def test_struct_columns_pair_by_name(rows):
+    tables = "WITH s AS (SELECT id, {x: x, y: y} AS one, {y: y, x: x} AS two FROM t)"
+    assert rows(f"{tables} SELECT max(dist) FROM knn_join('s', id, one, k := 1, other := 's', other_on := two)") == [
+        (0,)
+    ]
+
+
+def test_correlated_calls(rows):
+    assert rows("SELECT n, (SELECT count(*) FROM knn_join('t', id, x, k := n)) FROM range(1, 3) s(n)") == [
+        (1, 4),
+        (2, 8),
+    ]
+    by_measure = "(VALUES ('euclidean'), ('manhattan')) s(m), LATERAL (FROM pairwise('t', id, [x, y], measure := m))"
+    assert rows(f"SELECT m, sum(dist) FROM {by_measure} GROUP BY m") == [("euclidean", 50), ("manhattan", 70)]
+    by_group = "(WITH part AS (FROM t WHERE id <= n) SELECT sum(dist) FROM pairwise('part', id, x))"
+    assert rows(f"SELECT n, {by_group} FROM range(4) s(n)") == [(0, None), (1, None), (2, 3), (3, 12)]
+    lookup = "WITH one AS (SELECT n) FROM knn_join('one', n, n, k := 1, other := 't', other_id := id, other_on := x)"
+    assert rows(f"SELECT n, right_id FROM range(0, 9, 4) s(n), LATERAL ({lookup})") == [(0, 1), (4, 2), (8, 4)]
+
+
+def test_correlated_calls_share_a_large_table_and_let_it_go(con, rows):
+    con.execute("CREATE TEMP TABLE large AS SELECT range AS id, range AS x FROM range(40000)")
+    query = "SELECT n, (SELECT count(*) FROM knn_join('large', id, x, k := n)) FROM range(1, 3) s(n)"
+    assert rows(query) == [(1, 40000), (2, 80000)]
+    session = sessions.sessions[con.execute("SELECT __proxsql_session()").fetchall()[0][0]]
+    assert session.held.is_empty and not session.jobs
+
+
+def test_any_number_of_calls_in_a_query(rows):
+    calls = " UNION ALL ".join(["FROM pairwise('t', id, x)"] * 40)
+    assert rows(f"SELECT count(*) FROM ({calls})") == [(240,)]
+
+
+def test_a_new_operation_reaches_sql_with_its_types(monkeypatch):
+    values = {"day": pa.array([1, None], pa.date32()), "words": pa.array([["a, 'b"], []])}
+    columns = {"id": Taken.LEFT_ID} | {name: array.type for name, array in values.items()}
+    operation = Operation("made_up", lambda problem: [[pa.array([1, 0]), *values.values()]], columns)
+    monkeypatch.setitem(OPERATIONS, operation.name, operation)
+    monkeypatch.setattr(script, "_parsed", {})
+    assert set(batches.slots_of(operation)) <= set(batches.batch_type().split())
+    result = proxsql.connect().sql("WITH t AS (FROM range(5, 7)) FROM made_up('t', range, range)").to_arrow_table()
+    assert result.to_pydict() == {"id": [6, 5], **pa.table(values).to_pydict()}
