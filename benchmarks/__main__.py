@@ -23,6 +23,7 @@ SUITES = {
     "bits": "sparse.fingerprints",
     "sparse": "sparse.sets_and_documents",
     "analysis": "analysis.analysis",
+    "series": "series.warping",
     "sweep-scalar": "sweep.scalar_functions",
     "sweep-tables": "sweep.table_functions",
 }

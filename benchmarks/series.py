@@ -4,8 +4,7 @@ from functools import partial
 
 import numpy as np
 from aeon.distances import dtw_pairwise_distance
-from dtaidistance import dtw
-from dtaidistance.subsequence.subsequencesearch import subsequence_search
+from dtaidistance import dtw, dtw_cc
 
 import proxsql
 from benchmarks.harness import THREADS, Case, Sampled
@@ -37,10 +36,17 @@ def _nearest_in(block, left, right, band):
 
 
 def _with_bounds(left, right, band):
-    """dtaidistance's search with LB_Keogh and early abandoning. It has one thread."""
-    options = {"window": band + 1} if band else {}
-    searches = (subsequence_search(query, right, options, use_c=True) for query in left)
-    return np.array([[match.distance for match in search.kbest_matches(K)] for search in searches])
+    """dtaidistance's C functions on one thread: candidates in order of LB_Keogh, each abandoned early."""
+    window, found = band + 1 if band else 0, []
+    for query in left:
+        bounds, best = np.array([dtw_cc.lb_keogh(query, each, window=window) for each in right]), [np.inf] * K
+        for row in np.argsort(bounds):
+            if bounds[row] > best[-1]:
+                break
+            limit = best[-1] if best[-1] < np.inf else 0
+            best = sorted([*best, dtw_cc.distance(query, right[row], window=window, max_dist=limit)])[:K]
+        found.append(best)
+    return np.array(found)
 
 
 def _same_start(ours, peer, theirs):
@@ -65,7 +71,7 @@ def warping():
         peers = {
             name: Sampled(partial(_nearest_in, each, left[:8], right, band), 8 / 200) for name, each in blocks.items()
         }
-        peers["dtaidistance search"] = Sampled(partial(_with_bounds, left[:8], right, band), 8 / 200 * THREADS)
+        peers["dtaidistance with LB_Keogh"] = Sampled(partial(_with_bounds, left[:8], right, band), 8 / 200 * THREADS)
         yield Case("dtw kNN", detail, nearest, peers, 5, _same_start)
         peers = {name: Sampled(partial(each, left[:8], right, band), 8 / 200) for name, each in blocks.items()}
         yield Case("dtw matrix", detail, partial(proxsql.matrix, left, right, **options), peers, 2, _same_start)
