@@ -20,6 +20,7 @@ from proxsql.search.tiling import TileRows, Tiling
 _BLOCK = 2048
 _TILES_FROM_PAIRS = 4096
 _TILES_FROM_ROWS = 8  # with fewer rows on one side, preparing the other costs more than tiles save
+_PACKS_FROM_ROWS = 4  # packing the right rows costs about as much as comparing them with so many
 
 
 def is_sizeable(job: Job) -> bool:
@@ -45,7 +46,7 @@ class Tiled(Strategy):
 
     @classmethod
     def pays(cls, job: Job) -> bool:
-        return is_sizeable(job)
+        return is_sizeable(job) and len(job.left.rows) >= _PACKS_FROM_ROWS
 
     @abstractmethod
     def tiling(self, job: Job) -> Tiling: ...

@@ -1,8 +1,11 @@
 """Dense rows as the points between which a measure is a plain norm, in float64 or rounded to 16 bits."""
 
+from typing import Any
+
 import numpy as np
 from numba.extending import register_jitable
 
+from proxsql.compiler.addresses import Record, layout, view
 from proxsql.compiler.jit import helper, loop
 from proxsql.compiler.simd.tiles import QUANTUM
 from proxsql.rows.base import Rows
@@ -12,6 +15,7 @@ from proxsql.runtime.workers import Workers
 _SAFE = 1e100  # magnitudes between 1/_SAFE and _SAFE can be squared and multiplied
 _ROUNDING = 2.0**-52
 _BLUR_SAMPLE = 64
+STEPS = layout("width shift factors unit centre")  # what follows the embedding
 
 
 class PointMap:
@@ -24,24 +28,29 @@ class PointMap:
         norm = comparison.measure.norm
         self._right, self._coefficients = comparison.right, comparison.coefficients
         self._embed = norm.embed if norm else None
-        self._unit = norm is not None and norm.unit
+        self.is_unit, self.embeds = norm is not None and norm.unit, self._embed is not None
         self._origin = np.zeros(comparison.width)
         self.width = comparison.width
         self._error = _ROUNDING * (comparison.width + 8)
         self._condition = 1.0
         # Shifting comes first, since scaling or mixing would round away small differences beside an offset.
-        if (centred and not self._unit and not self._embed) or comparison.coefficients is not None:
+        if (centred and not self.is_unit and not self._embed) or comparison.coefficients is not None:
             self._origin = self._middle(self._sample_rows(256))
         if self._embed:
-            axes = self._embedded(np.eye(comparison.width) + self._origin)
+            axes = self.embedded(np.eye(comparison.width) + self._origin)
             self.width = axes.shape[1]
             if comparison.measure.coefficients and comparison.measure.coefficients.square:
                 self._condition = np.linalg.cond(axes / np.linalg.norm(axes, axis=1, keepdims=True))
-        self._shift = np.zeros(self.width) if self._embed else self._origin
-        self._factors = np.ones(self.width) if comparison.weights is None else np.sqrt(comparison.weights)
-        self._centre = np.zeros(self.width)
-        if centred and self._unit:
-            self._centre = self._middle(self.sample(256))
+        self.steps = Record(
+            STEPS,
+            width=self.width,
+            shift=np.zeros(self.width) if self._embed else self._origin,
+            factors=np.ones(self.width) if comparison.weights is None else np.sqrt(comparison.weights),
+            unit=self.is_unit,
+            centre=np.zeros(self.width),
+        )
+        if centred and self.is_unit:
+            self.steps.update(centre=self._middle(self.sample(256)))
 
     @staticmethod
     def is_possible(comparison: Comparison) -> bool:
@@ -59,7 +68,7 @@ class PointMap:
         usable = np.flatnonzero(side.usable)
         return side.ready[usable[np.linspace(0, len(usable) - 1, min(count, len(usable))).astype(np.int64)]]
 
-    def _embedded(self, rows: np.ndarray) -> np.ndarray:
+    def embedded(self, rows: np.ndarray) -> np.ndarray:
         if self._embed is None:
             return rows
         coefficients = self._coefficients
@@ -69,7 +78,7 @@ class PointMap:
 
     def place(self, rows: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         out = np.empty((len(rows), self.width)) if out is None else out
-        _place_rows(self._embedded(rows), self._shift, self._factors, self._unit, self._centre, out)
+        _place_rows(self.embedded(rows), self.steps.value, out)
         return out
 
     def sample(self, count: int) -> np.ndarray:
@@ -92,16 +101,22 @@ class PointMap:
         """Each point's direction as pairs of int16, and its length: NaN if too small to trust."""
         out, lengths = np.empty((len(side), self.width + self.width % 2), np.int16), np.empty(len(side))
 
-        def quantise(rows: slice) -> None:
-            steps = (self._shift, self._factors, self._unit, self._centre)
-            _quantise_rows(self._embedded(side.ready[rows]), *steps, out[rows], lengths[rows])
+        def run(rows: slice) -> None:
+            _quantise_rows(
+                self.embedded(side.ready[rows]), self.steps.value, np.empty(self.width), out[rows], lengths[rows]
+            )
 
-        workers.by_rows(len(side), self.width, quantise)
+        workers.by_rows(len(side), self.width, run)
         return out.view(np.int32), lengths
+
+    @property
+    def quantising_error(self) -> float:
+        """How far a quantised direction may be from the true one."""
+        return 0.5 * self.width**0.5 / QUANTUM
 
     def drift(self, longest: float) -> float:
         """How far rounding may have moved apart two points that are no longer than this."""
-        return 2 * self._error * self._condition * max(longest, self._unit)
+        return 2 * self._error * self._condition * max(longest, self.is_unit)
 
     def slack(self, longest: float) -> float:
         """How far the points' distance may be from the measure's own, which mixing columns rounds once more."""
@@ -121,7 +136,7 @@ def longest(points: np.ndarray) -> float:
 
 
 @register_jitable(fastmath={"reassoc"}, _nrt=False)
-def _square(point: np.ndarray) -> float:
+def square(point: np.ndarray) -> float:
     total = 0.0
     for i in range(len(point)):
         total += point[i] * point[i]
@@ -129,48 +144,51 @@ def _square(point: np.ndarray) -> float:
 
 
 @helper
-def _place(
-    row: np.ndarray, shift: np.ndarray, factors: np.ndarray, unit: bool, centre: np.ndarray, out: np.ndarray
-) -> None:
+def place_row(row: np.ndarray, steps: Any, out: np.ndarray) -> None:
+    shift, factors = view(steps.shift, np.float64, len(out)), view(steps.factors, np.float64, len(out))
     for i in range(len(out)):
         out[i] = (row[i] - shift[i]) * factors[i]
-    if unit:
-        if _square(out) < _SAFE**-2:
+    if steps.unit:
+        if square(out) < _SAFE**-2:
             for i in range(len(out)):
                 out[i] = row[i] * 2.0**600 * factors[i]
-        scale = 1 / np.sqrt(_square(out))
+        scale, centre = 1 / np.sqrt(square(out)), view(steps.centre, np.float64, len(out))
         for i in range(len(out)):
             out[i] = out[i] * scale - centre[i]
 
 
 @loop
-def _place_rows(
-    rows: np.ndarray, shift: np.ndarray, factors: np.ndarray, unit: bool, centre: np.ndarray, out: np.ndarray
-) -> None:
+def _place_rows(rows: np.ndarray, steps: Any, out: np.ndarray) -> None:
     for row in range(len(rows)):
-        _place(rows[row], shift, factors, unit, centre, out[row])
+        place_row(rows[row], steps, out[row])
+
+
+@helper
+def trusted_length(point: np.ndarray) -> float:
+    """NaN if its square has lost digits."""
+    length = np.sqrt(square(point))
+    if 1 / _SAFE < length < np.inf:
+        return length
+    for i in range(len(point)):
+        if point[i] != 0:
+            return np.nan
+    return 0.0
+
+
+@helper
+def quantise(point: np.ndarray, out: np.ndarray) -> float:
+    """Write the point's direction as int16, padded with 0, and return its trusted length."""
+    length = trusted_length(point)
+    used, scale = len(point) if length > 0 else 0, QUANTUM / length
+    for i in range(used):
+        out[i] = np.int32(np.rint(point[i] * scale))
+    for i in range(used, len(out)):
+        out[i] = 0
+    return length
 
 
 @loop
-def _quantise_rows(
-    rows: np.ndarray,
-    shift: np.ndarray,
-    factors: np.ndarray,
-    unit: bool,
-    centre: np.ndarray,
-    out: np.ndarray,
-    lengths: np.ndarray,
-) -> None:
-    point = np.empty(len(shift))
+def _quantise_rows(rows: np.ndarray, steps: Any, point: np.ndarray, out: np.ndarray, lengths: np.ndarray) -> None:
     for row in range(len(rows)):
-        _place(rows[row], shift, factors, unit, centre, point)
-        length, line = np.sqrt(_square(point)), out[row]
-        line[-1] = 0
-        if 1 / _SAFE < length < np.inf:
-            scale = QUANTUM / length
-            for i in range(len(point)):
-                line[i] = np.int32(np.rint(point[i] * scale))
-        else:
-            line[:] = 0
-            length = np.nan if point.any() else 0.0
-        lengths[row] = length
+        place_row(rows[row], steps, point)
+        lengths[row] = quantise(point, out[row])

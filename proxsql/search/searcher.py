@@ -9,11 +9,13 @@ import numpy as np
 
 from proxsql.rows.base import Rows
 from proxsql.rows.comparison import Comparison
+from proxsql.rows.dense import DenseRows
 from proxsql.rows.groups import NO_GROUP, Groups, Slots
 from proxsql.runtime.workers import Workers
 from proxsql.search.assembly import Filters, Search, Side
 from proxsql.search.bands import Spans, in_bands
 from proxsql.search.duplicates import Copies
+from proxsql.search.lookup import Lookup, with_one_left_row
 from proxsql.search.radius import widened
 from proxsql.search.results import Nearest, keep_nearest, stream_pairs
 from proxsql.search.strategies import registry
@@ -83,16 +85,24 @@ class Searcher:
         self._shelf: dict[Hashable, Any] = {}
         self._other_layouts: dict[Rows, Searcher] = {}
 
-    def build(self, comparison: Comparison, workers: Workers) -> Strategy:
-        """Build now what a kNN search for rows like the comparison's left ones needs."""
-        return self.prepared(comparison, workers, self._right.slots)[1]
+    def build(self, comparison: Comparison, workers: Workers) -> None:
+        """Build now what a kNN search for many rows like the right ones needs."""
+        self._built(comparison, self._right.slots, workers)
 
-    def prepared(self, comparison: Comparison, workers: Workers, left: Slots) -> tuple[Job, Strategy, Side]:
-        """A kNN job for some left slots, with the strategy that it gets and that strategy's right side."""
+    def lookup(self, comparison: Comparison, workers: Workers) -> Lookup | None:
+        """A quick way to search for one row at a time, if the rows are dense. The comparison's left ones are unused."""
+        if type(self._rows) is not DenseRows or not self._largest:
+            return None
+        left = Slots.of(self._right.slots.sizes.argmax(keepdims=True), self._count)
+        job, built = self._built(with_one_left_row(comparison), left, workers)
+        registry.note(built.strategy)
+        return Lookup(job, *built)
+
+    def _built(self, comparison: Comparison, left: Slots, workers: Workers) -> tuple[Job, _Built]:
         copies = self._right.copies() if self._largest > _COPIES_FROM_ROWS else None
         right = copies.distinct if copies else self._right.slots
         job = Job(comparison, left, right, 1, math.inf, workers, True, hint=self._hint, shelf=self._shelf)
-        return job, *self._right.built_for(job, copies, None)
+        return job, self._right.built_for(job, copies, None)
 
     def hint(self) -> np.ndarray | None:
         """What makes building quicker for a later Searcher of the same rows. A wrong hint changes no answer."""

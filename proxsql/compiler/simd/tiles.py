@@ -19,6 +19,7 @@ from proxsql.compiler.simd.fold import Folder, bounded
 from proxsql.compiler.simd.lanes import (
     F32,
     F64,
+    I8,
     I16,
     I32,
     I64,
@@ -271,6 +272,12 @@ def _from_dot(measure: Measure) -> tuple[Hashable, Maths]:
     return measure, lambda *sums: bounded(measure, formula(*sums))
 
 
+def _paired_products(x: Lanes, y: Lanes) -> Lanes:
+    """The sum of each two neighbouring products of small integers, which LLVM recognises as one instruction."""
+    products = _multiply(x.convert("sext", I32), y.convert("sext", I32))
+    return _add(*(products.pick([*range(first, len(x), 2)]) for first in (0, 1)))
+
+
 def shortlist_tile(measure: Measure) -> int:
     """Rows are pairs of int16 and sizes are lengths; values are lower bounds, given the cosine's error `rounding`."""
     name, from_dot = _from_dot(measure)
@@ -279,10 +286,8 @@ def shortlist_tile(measure: Measure) -> int:
         error = tile.rounding
 
         def add(running: list[Variable], x: Lanes, y: Lanes, position: Integer) -> None:
-            # LLVM recognises this shape as one multiply-add of pairs.
-            products = _multiply(*(each.convert("bitcast", I16, 2 * PANEL).convert("sext", I32) for each in (x, y)))
-            even, odd = (products.pick([*range(first, 2 * PANEL, 2)]) for first in (0, 1))
-            running[0].set(_add(running[0].get(), _add(even, odd)))
+            halves = (each.convert("bitcast", I16, 2 * PANEL) for each in (x, y))
+            running[0].set(_add(running[0].get(), _paired_products(*halves)))
 
         def finish(running: list[Lanes], a: Lanes, b: Lanes) -> Any:
             highest_cosine = multiply_add(running[0].convert("sitofp", F64), 1 / QUANTUM**2, error)
@@ -305,3 +310,28 @@ def overlap_kernel(measure: Measure) -> int:
         return Integer(flow.builder, (~(value > limit)).bits())
 
     return traced(("overlap", name), trace)
+
+
+def byte_panel_kernel(measure: Measure) -> int:
+    """`(query, length, panel, pairs, limit, values)`: lower bounds for one row and a panel; returns the hits as bits.
+
+    The query is its direction as pairs of int16. The panel is pairs of int8, then three numbers for each row: what a
+    unit of the integer product stands for, the most that rounding hides of it, and the row's squared length.
+    """
+    name, from_dot = _from_dot(measure)
+
+    def trace(
+        flow: Flow, query: Integer, length: Lanes, panel: Integer, pairs: Integer, limit: Lanes, values: Integer
+    ) -> Integer:
+        total = Variable(flow.constant(0, PANEL, I32))
+        with flow.range(0, pairs) as pair:
+            (panel + pair * (2 * PANEL)).prefetch(1)
+            own = query.load(pair, 1, I32).spread(PANEL).convert("bitcast", I16, 2 * PANEL)
+            total.set(_add(total.get(), _paired_products(own, panel.load(pair * (2 * PANEL), 2 * PANEL, I8))))
+        unit, hidden, square = ((panel + pairs * (2 * PANEL)).load(at * PANEL, PANEL) for at in range(3))
+        highest = multiply_add(total.get().convert("sitofp", F64), unit, hidden) * length
+        value = from_dot(highest, (length * length).spread(PANEL), square)
+        values.store(0, value)
+        return Integer(flow.builder, (~(value > limit)).bits())
+
+    return traced(("byte_panel", name), trace)

@@ -7,6 +7,7 @@ from proxsql.search.strategies.inverted import Inverted
 from proxsql.search.strategies.norm_tiles import NormTiles
 from proxsql.search.strategies.pair_by_pair import PairByPair
 from proxsql.search.strategies.popcount import Popcount
+from proxsql.search.strategies.scan import Scan
 from proxsql.search.strategies.shortlist import Shortlist
 from proxsql.search.strategies.single_tiles import SingleTiles
 from proxsql.search.strategies.tiles import Tiles
@@ -19,6 +20,7 @@ STRATEGIES: list[type[Strategy]] = [
     Popcount,
     Warping,
     Tree,
+    Scan,
     Shortlist,
     SingleTiles,
     NormTiles,

@@ -4,8 +4,6 @@ Rows are centred and their directions rounded to 16 bits. Products of integers a
 proven lower bound.
 """
 
-import math
-
 import numpy as np
 
 from proxsql.compiler.simd import tiles
@@ -45,9 +43,7 @@ class Shortlist(Tiled):
     def __init__(self, job: Job) -> None:
         comparison = job.comparison
         self._map = job.once(PointMap, lambda: PointMap(comparison, centred=comparison.measure.norm is not None))
-        # Each rounded row is within `drift` of its direction.
-        drift = 0.5 * math.sqrt(self._map.width) / tiles.QUANTUM
-        self._error = 2 * drift + drift**2 + 1e-9
+        self._error = (1 + self._map.quantising_error) ** 2 - 1 + 1e-9  # of a cosine
         if comparison.measure.norm is not None and self._map.is_blurred_by(self._error):
             raise Unsuitable
         self._rows = job.once(self.name, lambda: self._rounded(comparison.right, job.workers))

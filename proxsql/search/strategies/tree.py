@@ -18,9 +18,10 @@ from proxsql.search.blocks import block_tasks, search_blocks
 from proxsql.search.collect import of_integers
 from proxsql.search.forest import Forest, walk
 from proxsql.search.hits import for_searching
+from proxsql.search.one_row import OneRow, OneRowStrategy
 from proxsql.search.panels import with_buffers
 from proxsql.search.spatial import sort_spatially
-from proxsql.search.strategy import Job, Plan, Strategy, tasks_by_rows
+from proxsql.search.strategy import Job, Plan, tasks_by_rows
 from proxsql.search.tiling import Points, Tiling, has_few_gaps
 
 _WIDEST = 16
@@ -33,7 +34,7 @@ def _enough_rows(job: Job) -> int:
     return max(1024, 2 ** (job.comparison.width + 6))  # each further column halves what a tree can rule out
 
 
-class Tree(Strategy):
+class Tree(OneRowStrategy):
     name = "tree"
 
     @classmethod
@@ -48,18 +49,19 @@ class Tree(Strategy):
         return bool(large.any()) and (Points.skip_gaps(job.comparison) or has_few_gaps(job.comparison))
 
     def __init__(self, job: Job) -> None:
-        self.points = job.once(Points, lambda: Points(job.comparison, job.workers))
-        points, weights = self.points.right.values, None if self.points.map else job.comparison.weights
+        self._points = job.once(Points, lambda: Points(job.comparison, job.workers))
+        points, weights = self._points.right.values, None if self._points.map else job.comparison.weights
         exponent = job.comparison.measure.norm.p or job.comparison.p  # type: ignore[union-attr]
         self._scales = np.ones(points.shape[1]) if weights is None else weights ** (1 / exponent) * (weights > 0)
-        self._planted = job.right.sizes >= max(min(_enough_rows(job), job.right.sizes.max()) // 4, 1)
+        self._from_rows = max(min(_enough_rows(job), int(job.right.sizes.max())) // 4, 1)
+        self._planted = job.right.sizes >= self._from_rows
         rows, ranges = self._by_gaps(job.comparison.right, job.right)
         if job.hint is not None and _only_reorders(job.hint, rows, ranges, len(points)):
             rows = np.array(job.hint, np.int64)
         else:
             sort_spatially(points, rows, self._scales, job.workers, ranges)
         self.right = Slots(rows, job.right.starts)
-        packing = Tiling(0, self.points.right, self.points.right).workspace()
+        packing = Tiling(0, self._points.right, self._points.right).workspace()
         self._forest = Forest(packing, rows, ranges, ranges[:, 0].searchsorted(job.right.starts))
 
     def hint(self) -> np.ndarray:
@@ -78,10 +80,10 @@ class Tree(Strategy):
         ranges = ranges[ranges[:, 0] < ranges[:, 1]]
         return rows, ranges[self._planted[slots.starts.searchsorted(ranges[:, 0], "right") - 1]]
 
-    def walker(self, job: Job) -> tuple[Tiling, Record, Record]:
+    def _walker(self, job: Job) -> tuple[Tiling, Record, Record]:
         """The tiling, the workspace and the forest with which `walk` searches for the job's left rows."""
         comparison, skipping = job.comparison, Points.skip_gaps(job.comparison)
-        tiling, forest = self.points.tiling(comparison, job.workers, skipping), self._forest.record.copy()
+        tiling, forest = self._points.tiling(comparison, job.workers, skipping), self._forest.record.copy()
         forest.update(
             box_kernel=box_kernel(tiling.limit.exponent, tiling.constants["weights"] is not None, skipping),
             least_share=0.5 - 1e-9 if comparison.needs_cover and not job.either_way else 0.0,
@@ -90,8 +92,15 @@ class Tree(Strategy):
         )
         return tiling, for_searching(tiling.workspace()), forest
 
+    def one_row(self, job: Job) -> OneRow:
+        tiling, workspace, forest = self._walker(job)
+        records, longest = (with_buffers(workspace), forest), self._points.right.longest
+        return OneRow(
+            of_integers(walk), records, tiling.limit, self._points.map, tiling.left.values[0], longest, self._from_rows
+        )
+
     def search(self, job: Job) -> Plan:
-        tiling, workspace, forest = self.walker(job)
+        tiling, workspace, forest = self._walker(job)
         left = self.right
         if job.left is not job.right:
             rows, ranges = self._by_gaps(job.comparison.left, job.left)
