@@ -13,6 +13,7 @@ from proxsql.runtime.workers import Workers
 from proxsql.search.collect import item, put, stopped
 from proxsql.search.filling import FILL, Filler, FillKernel, row_address
 from proxsql.search.strategies.warping import WarpingFiller
+from proxsql.search.text.filler import TextFiller
 from proxsql.search.tile_filler import TileFiller
 
 _MIRRORED_TOGETHER = 64
@@ -27,7 +28,7 @@ class _OneByOne(Filler):
         return _fill_one_by_one
 
 
-FILLERS: list[type[Filler]] = [TileFiller, WarpingFiller, _OneByOne]
+FILLERS: list[type[Filler]] = [TextFiller, TileFiller, WarpingFiller, _OneByOne]
 
 
 class Matrices:

@@ -1,5 +1,6 @@
 """The strategy for sets and sparse maps: an inverted index adds up a row's overlap with those that share a key."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,22 +8,15 @@ import numpy as np
 from proxsql.compiler.addresses import Record, address_of, call_int, layout, lowest_bit, scratch, view
 from proxsql.compiler.jit import allocating, helper, inline, loop
 from proxsql.compiler.simd.tiles import PANEL, limit_kernel, overlap_kernel
-from proxsql.rows.base import Rows
-from proxsql.rows.groups import Slots
 from proxsql.rows.sparse import MapRows, SetRows
 from proxsql.search.blocks import is_sizeable
 from proxsql.search.collect import TOO_FAR, UNDEFINED, UNKNOWN, confirm, item, limit_of, stopped
 from proxsql.search.heaps import ENTRY, NO_ROW, replace_worst, sort_heap
+from proxsql.search.postings import COUNT, ENTRIES, POSTINGS, PRODUCT, SMALLER, Entries, locate, rows_in_a_task
 from proxsql.search.strategy import Job, Limit, Plan, Strategy, tasks_by_rows
 
-# An overlap is a count of keys, a sum of products (size: Σx²), or a sum of the smaller magnitudes (size: Σ|x|).
-_COUNT, _PRODUCT, _SMALLER = 0, 1, 2
-INDEX = layout(
-    # `grows`: the distance between rows with no key in common depends on their sizes, and `by_size` orders the slots.
-    "kernel overlap grows prefixes slots key_starts posting_slots posting_values by_size right_sizes "
-    "offsets keys values left_sizes",
-    "largest",
-)
+# `grows`: the distance between rows with no key in common depends on their sizes, and `by_size` orders the slots.
+_INDEX = layout("kernel overlap grows prefixes by_size right_sizes", "largest", postings=POSTINGS, left=ENTRIES)
 _UNTOUCHED = -0.0  # no sum gives it, not even one that cancels
 _UNTOUCHED_BITS = np.iinfo(np.int64).min
 _SPARE = 4  # candidates beyond k, so that a tie rarely needs a second scan
@@ -35,9 +29,10 @@ class Inverted(Strategy):
     @classmethod
     def applies(cls, job: Job) -> bool:
         comparison, (smallest, largest) = job.comparison, job.comparison.magnitudes
-        if not isinstance(comparison.right, SetRows | MapRows) or comparison.gaps or comparison.measure.prepare:
+        measure = comparison.measure
+        if not isinstance(comparison.right, SetRows | MapRows) or comparison.gaps or measure.prepare:
             return False
-        return smallest > 1e-70 and largest < 1e70
+        return bool(measure.norm or measure.from_dot) and smallest > 1e-70 and largest < 1e70
 
     @classmethod
     def pays(cls, job: Job) -> bool:
@@ -45,120 +40,35 @@ class Inverted(Strategy):
 
     def __init__(self, job: Job) -> None:
         comparison, norm, self.right = job.comparison, job.comparison.measure.norm, job.right
-        exponent, self._unit = norm and norm.p, norm is not None and norm.unit
-        self._overlap = _COUNT if isinstance(comparison.right, SetRows) else _SMALLER if exponent == 1 else _PRODUCT
+        exponent, unit = norm and norm.p, norm is not None and norm.unit
+        overlap = COUNT if isinstance(comparison.right, SetRows) else SMALLER if exponent == 1 else PRODUCT
         self._limit = Limit(limit_kernel(comparison.measure, exponent), exponent) if exponent else Limit()
-        self._key_count = comparison.right.width
-        self._rows = *entries, sizes = self._in_slot_order(comparison.right, job.right)
-        key_starts, posting_slots, posting_values = _invert(*entries, self._key_count + 2)
-        grows = exponent is not None and not self._unit
+        self._entries_of = partial(Entries.of, key_count=comparison.right.width, overlap=overlap, unit=unit)
+        self._entries = self._entries_of(comparison.right, job.right)
+        grows, sizes = exponent is not None and not unit, self._entries.sizes
         self._record = Record(
-            INDEX,
+            _INDEX,
             kernel=overlap_kernel(comparison.measure),
-            overlap=self._overlap,
+            overlap=overlap,
             grows=grows,
-            prefixes=exponent is not None or self._overlap == _COUNT,
-            slots=len(sizes),
-            key_starts=key_starts,
-            posting_slots=posting_slots,
-            posting_values=posting_values,
+            prefixes=exponent is not None or overlap == COUNT,
             by_size=np.lexsort((sizes, job.right.groups)) if grows else np.arange(len(sizes)),
             right_sizes=np.concatenate([sizes, np.zeros(PANEL)]),
             largest=sizes.max(initial=0) if comparison.measure.low < 0 else 0,
-        )
-
-    def _in_slot_order(self, side: Rows, slots: Slots) -> tuple[np.ndarray, ...]:
-        return _in_slot_order(
-            side.offsets, side.keys, side.values, slots.rows, self._overlap, self._unit, self._key_count
+            postings=self._entries.postings(with_values=overlap != COUNT),
         )
 
     def search(self, job: Job) -> Plan:
         is_shared = job.left is job.right
-        offsets, keys, values, sizes = self._rows if is_shared else self._in_slot_order(job.comparison.left, job.left)
-        index = self._record.copy()
-        index.update(offsets=offsets, keys=keys, values=values, left_sizes=sizes)
+        left, index = self.right if is_shared else job.left, self._record.copy()
+        index.update(left=(self._entries if is_shared else self._entries_of(job.comparison.left, left)).record())
 
         def run(search: Any, blocks: np.ndarray) -> None:
             _search(search, index.value, blocks)
 
-        left = self.right if is_shared else job.left
-        return Plan(left, tasks_by_rows(run, left, self.right, 256, job.mirror and job.k is None), self._limit)
-
-
-@loop
-def _in_slot_order(
-    offsets: np.ndarray,
-    keys: np.ndarray,
-    values: np.ndarray,
-    rows: np.ndarray,
-    overlap: int,
-    unit: bool,
-    empty_key: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Rows without their zeros. Empty rows share one key of their own, since they are alike; later keys are unknown."""
-    room = len(keys) + len(rows)
-    new_offsets, sizes = np.zeros(len(rows) + 1, np.int64), np.zeros(len(rows))
-    new_keys, new_values = np.empty(room, np.int32), np.empty(room)
-    at = 0
-    for slot, row in enumerate(rows):
-        start, size = at, 0.0
-        for entry in range(offsets[row], offsets[row + 1]):
-            value = 1.0 if overlap == _COUNT else abs(values[entry]) if overlap == _SMALLER else values[entry]
-            if value:
-                new_keys[at], new_values[at] = keys[entry] if keys[entry] < empty_key else empty_key + 1, value
-                size += value if overlap == _SMALLER else value * value
-                at += 1
-        if at == start:
-            new_keys[at], new_values[at] = empty_key, 0.0
-            at += 1
-        elif unit:
-            for entry in range(start, at):
-                new_values[entry] /= np.sqrt(size)
-            size = 1.0
-        # Sizes a little too small keep the bounds below the true distances, whatever the rounding.
-        new_offsets[slot + 1], sizes[slot] = at, size if overlap == _COUNT else size * (1 - 1e-10)
-    return new_offsets, new_keys[:at], new_values[:at], sizes
-
-
-@loop
-def _invert(
-    offsets: np.ndarray, keys: np.ndarray, values: np.ndarray, key_count: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    starts = np.zeros(key_count + 2, np.int64)
-    for key in keys:
-        starts[key + 2] += 1
-    for key in range(key_count):
-        starts[key + 2] += starts[key + 1]
-    slots, posted = np.empty(len(keys), np.uint32), np.empty(len(keys))
-    for slot in range(len(offsets) - 1):
-        for entry in range(offsets[slot], offsets[slot + 1]):
-            at = starts[keys[entry] + 1]
-            slots[at], posted[at] = slot, values[entry]
-            starts[keys[entry] + 1] += 1
-    return starts, slots, posted
-
-
-@helper
-def _first_at_least(index: Any, start: int, stop: int, slot: int) -> int:
-    while start < stop:
-        middle = (start + stop) // 2
-        if view(index.posting_slots + 4 * middle, np.uint32, 1)[0] < slot:
-            start = middle + 1
-        else:
-            stop = middle
-    return start
-
-
-@helper
-def _locate(index: Any, keys: np.ndarray, first: int, stop: int, starts: np.ndarray, lengths: np.ndarray) -> None:
-    """Find each key's postings among the slots from `first` to `stop`."""
-    for i, key in enumerate(keys):
-        start, end = item(index.key_starts, np.int64, key), item(index.key_starts, np.int64, key + 1)
-        if first > 0:
-            start = _first_at_least(index, start, end, first)
-        if stop < index.slots:
-            end = _first_at_least(index, start, end, stop)
-        starts[i], lengths[i] = start, end - start
+        return Plan(
+            left, tasks_by_rows(run, left, self.right, rows_in_a_task(job), job.mirror and job.k is None), self._limit
+        )
 
 
 @allocating
@@ -169,7 +79,7 @@ def _drop_suffix(index: Any, values: np.ndarray, lengths: np.ndarray, size: floa
     order = np.argsort(lengths)
     for place in range(len(order) - 1, -1, -1):
         i = order[place]
-        larger = suffix + (values[i] if index.overlap == _SMALLER else values[i] * values[i])
+        larger = suffix + (values[i] if index.overlap == SMALLER else values[i] * values[i])
         trial[:] = min(larger / _SUFFIX_SHARE, size)
         if larger >= size or call_int(index.kernel, memory, memory, size, limit, memory + 8 * PANEL):
             break
@@ -179,12 +89,12 @@ def _drop_suffix(index: Any, values: np.ndarray, lengths: np.ndarray, size: floa
 
 @helper
 def _accumulate(index: Any, start: int, length: int, value: float, overlaps: np.ndarray) -> None:
-    slots = view(index.posting_slots + 4 * start, np.uint32, length)
-    values = view(index.posting_values + 8 * start, np.float64, length)
-    if index.overlap == _COUNT:
+    slots = view(index.postings.slots + 4 * start, np.uint32, length)
+    values = view(index.postings.values + 8 * start, np.float64, length)
+    if index.overlap == COUNT:
         for i in range(length):
             overlaps[slots[i]] += value
-    elif index.overlap == _PRODUCT:
+    elif index.overlap == PRODUCT:
         for i in range(length):
             overlaps[slots[i]] += value * values[i]
     else:
@@ -218,7 +128,7 @@ def _scan(
     That is not needed where the bounds are `exact`, and confirming costs nothing.
     """
     slots, overlaps, sizes, count = candidates
-    size, memory = item(index.left_sizes, np.float64, a), scratch(32)
+    size, memory = item(index.left.sizes, np.float64, a), scratch(32)
     bounds = view(memory, np.float64, PANEL)
     last = (-np.inf, -1)  # the first pass has dealt with the candidates up to this (bound, place)
     for final in range(0 if len(best) and not exact else 1, 2):
@@ -253,7 +163,7 @@ def _try_disjoint(
     search: Any, index: Any, a: int, first: int, stop: int, touched: np.ndarray, seen: np.ndarray
 ) -> None:
     """Offer the rows that share no key with this one, nearest first, until one is too far."""
-    size, memory = item(index.left_sizes, np.float64, a), scratch(96)
+    size, memory = item(index.left.sizes, np.float64, a), scratch(96)
     view(memory, np.float64, PANEL)[:] = 0.0
     view(memory + 8 * PANEL, np.float64, PANEL)[:] = 0.0 if index.grows else 1.0
     if not call_int(
@@ -275,7 +185,7 @@ def _try_disjoint(
 @loop
 def _search(search: Any, index: Any, blocks: np.ndarray) -> None:
     """Search blocks given as (first left slot, end, first right slot, end), whose right slots are a whole group."""
-    room = index.slots + PANEL
+    room = index.postings.slot_count + PANEL
     overlaps, seen, every_slot = np.full(room, _UNTOUCHED), np.full(room, -1), np.arange(room)
     touched, touched_overlaps, touched_sizes = np.empty(room, np.int64), np.zeros(room), np.zeros(room)
     for block in blocks:
@@ -283,11 +193,12 @@ def _search(search: Any, index: Any, blocks: np.ndarray) -> None:
             if stopped(search):
                 return
             first, stop = (a + 1 if search.mirror else block[2]), block[3]
-            start, end = item(index.offsets, np.int64, a), item(index.offsets, np.int64, a + 1)
-            values = view(index.values + 8 * start, np.float64, end - start)
+            start, end = item(index.left.offsets, np.int64, a), item(index.left.offsets, np.int64, a + 1)
+            values = view(index.left.values + 8 * start, np.float64, end - start)
             starts, lengths = np.empty(len(values), np.int64), np.empty(len(values), np.int64)
-            _locate(index, view(index.keys + 4 * start, np.int32, len(values)), first, stop, starts, lengths)
-            size, suffix = item(index.left_sizes, np.float64, a), 0.0
+            for i in range(len(values)):
+                starts[i], lengths[i] = locate(index.postings, item(index.left.keys, np.int32, start + i), first, stop)
+            size, suffix = item(index.left.sizes, np.float64, a), 0.0
             if index.prefixes and search.radius < np.inf:
                 suffix = _drop_suffix(index, values, lengths, size, _limit(search, index, a, size))
             postings = 0
@@ -295,7 +206,7 @@ def _search(search: Any, index: Any, blocks: np.ndarray) -> None:
                 _accumulate(index, starts[i], lengths[i], values[i], overlaps)
                 postings += lengths[i]
             best = np.empty(search.k + _SPARE if search.k else 0, ENTRY)
-            exact = index.overlap == _COUNT and suffix == 0
+            exact = index.overlap == COUNT and suffix == 0
 
             if suffix == 0 and postings * 4 > stop - first:  # most rows are touched: scan them all where they lie
                 slots, sizes = address_of(every_slot) + 8 * first, index.right_sizes + 8 * first
@@ -304,14 +215,14 @@ def _search(search: Any, index: Any, blocks: np.ndarray) -> None:
                 continue
             count = 0
             for i in range(len(values)):
-                slots_of_key = view(index.posting_slots + 4 * starts[i], np.uint32, lengths[i])
+                slots_of_key = view(index.postings.slots + 4 * starts[i], np.uint32, lengths[i])
                 count = _collect(slots_of_key, overlaps, touched, touched_overlaps, count)
             for place in range(count):
                 other = touched_sizes[place] = item(index.right_sizes, np.float64, touched[place])
                 if suffix:  # the most that the keys left out can add
                     overlap = touched_overlaps[place]
-                    most = np.sqrt(suffix * other) if index.overlap == _PRODUCT else min(suffix, other - overlap)
-                    touched_overlaps[place] += most * (1 if index.overlap == _COUNT else 1 + 1e-9)
+                    most = np.sqrt(suffix * other) if index.overlap == PRODUCT else min(suffix, other - overlap)
+                    touched_overlaps[place] += most * (1 if index.overlap == COUNT else 1 + 1e-9)
             candidates = address_of(touched), address_of(touched_overlaps), address_of(touched_sizes), count
             _scan(search, index, a, candidates, best, exact)
             if suffix == 0:

@@ -8,7 +8,10 @@ from proxsql.search.strategies.norm_tiles import NormTiles
 from proxsql.search.strategies.pair_by_pair import PairByPair
 from proxsql.search.strategies.popcount import Popcount
 from proxsql.search.strategies.scan import Scan
+from proxsql.search.strategies.set_classes import SetClasses
+from proxsql.search.strategies.shared_keys import SharedKeys
 from proxsql.search.strategies.shortlist import Shortlist
+from proxsql.search.strategies.signatures import Signatures
 from proxsql.search.strategies.single_tiles import SingleTiles
 from proxsql.search.strategies.tiles import Tiles
 from proxsql.search.strategies.tree import Tree
@@ -16,6 +19,9 @@ from proxsql.search.strategies.warping import Warping
 from proxsql.search.strategy import Job, Strategy
 
 STRATEGIES: list[type[Strategy]] = [
+    Signatures,
+    SharedKeys,
+    SetClasses,
     Inverted,
     Popcount,
     Warping,
