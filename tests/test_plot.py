@@ -122,7 +122,7 @@ def test_undefined_distances():
     cells, tree, points = charts = [draw(data, id="id", missing="skip", k=2) for draw in OF_A_TABLE]
     for chart in charts:
         assert "Left out 1 row with no distances: e" in drawn_text(chart)
-        assert "the 3 rows that all have distances" in notes(chart)
+        assert "the 3 rows that can all be compared" in notes(chart)
         assert "(missing)" not in drawn_text(chart)
     assert sorted(cells.data.filter(pl.col("dist").is_null()).select("left", "right").rows()) == [
         ("a", "b"),
@@ -260,3 +260,18 @@ def test_a_color_series_is_aligned_by_index_and_read_as_labels():
     assert dict(drawn.select("label", "color").rows()) == {"4": "A", "3": "A", "2": "B", "1": "A"}
     with pytest.raises(proxsql.ProxsqlError, match="got a whole DataFrame"):
         plot.map(shops, on="amount", color=proxsql.lof(shops, on="amount", k=1))
+
+
+def test_a_row_with_few_values_does_not_shape_a_map():
+    rows = WINE[:30, :5]
+    with_thin = plot.map(np.vstack([rows, [0, *[np.nan] * 4]]), missing="skip")
+    assert with_thin.data["x"][:30].to_numpy() == approx(plot.map(rows).data["x"].to_numpy())
+
+
+def test_groups_that_cannot_be_compared_are_drawn_apart():
+    rows = np.array([[0, 0, 0, np.nan, np.nan], [0, 1, 1, np.nan, np.nan]])
+    rows = np.vstack([rows, rows[:, ::-1]])
+    chart = plot.dendrogram(rows, missing="skip", k=2)
+    assert "last 2 branches have too little in common" in notes(chart) and chart.data["to_dist"].is_finite().all()
+    with pytest.raises(proxsql.ProxsqlError, match="fall into 2 groups"):
+        plot.heatmap(rows, missing="skip", k=1)

@@ -11,7 +11,7 @@ from proxsql.encodings.foreign import takes_maps, takes_sets
 from proxsql.encodings.options import read_options
 from proxsql.encodings.registry import encoding_of, fit
 from proxsql.engines.frames.inputs import library_of
-from proxsql.engines.frames.objects import as_maps, from_objects
+from proxsql.engines.frames.objects import as_maps, from_objects, is_missing
 from proxsql.errors import ProxsqlError, blame
 from proxsql.runtime.workers import Workers
 
@@ -47,7 +47,7 @@ def distance(
         if options.measure.coefficients or (model and not model.fitted and not only_labels):
             remedy = "pass measure=proxsql.Gower().fit(table)" if model else "use matrix, or an Index, on the table"
             raise ProxsqlError(f"{options.measure.name} is fitted on a table, and two rows are too few; {remedy}")
-        if a is None or b is None:
+        if is_missing(a) or is_missing(b):
             return None
         columns = _as_columns([_plain(each) for each in (a, b)], options)
         if only_labels:  # the two rows' own labels are all that there is to fit
@@ -82,5 +82,10 @@ def _as_columns(values: list[Any], options: Options) -> list[pa.Array]:
     maps = as_maps(values, "a or b", even_if_alike=False) if takes_maps(options) else None
     if maps is not None:
         return [maps[:1], maps[1:]]
+    is_plain_row = all(isinstance(each, list) for each in values) and not takes_sets(options)
+    if is_plain_row and any(
+        len({isinstance(item, str) for item in each if not is_missing(item)}) > 1 for each in values
+    ):
+        values = [{f"v{place}": item for place, item in enumerate(each, 1)} for each in values]  # no list holds both
     named = [{str(key): item for key, item in each.items()} if isinstance(each, Mapping) else each for each in values]
     return [from_objects([value], name) for value, name in zip(named, "ab", strict=True)]

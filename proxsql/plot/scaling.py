@@ -20,7 +20,8 @@ class Plane(NamedTuple):
 def scale_to_plane(subject: Subject) -> Plane:
     """When every row is a landmark, this is classical scaling exactly."""
     require_non_negative(subject.problem, "a map")
-    landmarks = choose_anchors(subject, MOST_LANDMARKS, "The layout")
+    # A row with few values is near to everything, and would pull the layout together.
+    landmarks = choose_anchors(subject, MOST_LANDMARKS, "The layout", covering=True)
     between = subject.matrices.block(landmarks)
     unit = between.max() or 1.0  # squares of huge or tiny distances would leave the range of floats
     squares = (between / unit) ** 2

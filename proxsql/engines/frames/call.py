@@ -51,6 +51,8 @@ class Call:
             keywords = self.operation.with_defaults(keywords)
         if precomputed.is_asked_for(keywords):
             keywords = precomputed.checked(keywords, name, other)
+        if isinstance(keywords.get("keep"), list | tuple) and not keywords["keep"]:
+            keywords = {**keywords, "keep": None}
         self.keywords, self.rules = keywords, PairRules.read(keywords)
         self.options = read_options(keywords) if self.snapshot is None else self.snapshot.options_for(keywords)
         if self.is_self and not (keywords.get("other_on") is keywords.get("other_id") is None):
@@ -80,10 +82,14 @@ class Call:
             return array_source(precomputed.row_numbers(data))
         if library_of(data) != "scipy" or not hasattr(data, "tocsr"):
             return open_source(data, by_column=self._by_column)
+        if self.options.measure is PRECOMPUTED:
+            raise ProxsqlError(
+                "a sparse matrix may lack a cell for 0 or for no distance; make it dense, with NaN for none"
+            )
         if self.snapshot is not None:
             beside_dense = not is_sparse(self.snapshot.parts[0].segment.table.rows.type)
         else:
-            beside_dense = isinstance(beside, np.ndarray) or self.options.measure is PRECOMPUTED
+            beside_dense = beside is not None and library_of(beside) != "scipy"
         return array_source(sparse_table(data, self.options, beside_dense=beside_dense))
 
     def _check_kept(self) -> None:

@@ -16,7 +16,7 @@ def of_several_types(name: str, error: Exception) -> ProxsqlError:
 
 
 def from_objects(cells: Sequence[Any], name: str) -> pa.Array:
-    first = next((cell for cell in cells if not _is_missing(cell)), None)
+    first = next((cell for cell in cells if not is_missing(cell)), None)
     if isinstance(first, set | frozenset):
         cells = [list(cell) if isinstance(cell, set | frozenset) else cell for cell in cells]
     try:
@@ -33,7 +33,7 @@ def as_maps(cells: Sequence[Any], name: str, *, even_if_alike: bool) -> pa.Array
     missing = []
     for cell in cells:
         missing.append(not isinstance(cell, Mapping))
-        if missing[-1] and not _is_missing(cell):
+        if missing[-1] and not is_missing(cell):
             return None
     dicts = [cell for cell in cells if isinstance(cell, Mapping)]
     if not dicts or not (even_if_alike or any(each.keys() != dicts[0].keys() for each in dicts)):
@@ -54,5 +54,5 @@ def as_maps(cells: Sequence[Any], name: str, *, even_if_alike: bool) -> pa.Array
     return pa.LargeListArray.from_arrays(sizes.cumsum(), entries, mask=pa.array(missing))
 
 
-def _is_missing(cell: Any) -> bool:
+def is_missing(cell: Any) -> bool:
     return cell is None or (isinstance(cell, float) and cell != cell) or type(cell).__name__ in ("NAType", "NaTType")

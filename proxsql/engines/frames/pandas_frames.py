@@ -137,11 +137,16 @@ def _as_arrow(series: pd.Series | pd.Index, name: str) -> Column:
         if isinstance(kind, pd.IntervalDtype):
             return _as_arrow(series.astype(pd.CategoricalDtype(ordered=True)), name)
         if isinstance(kind, pd.CategoricalDtype) and isinstance(kind.categories, pd.IntervalIndex):
-            # What pd.cut makes is a label, which reads as it prints.
-            return pa.array(series.array.rename_categories(str))
+            return pa.array(series.array.rename_categories(_as_label))
         return from_objects(series.to_numpy(), name) if kind == _OBJECT else pa.array(series, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError) as error:
         raise of_several_types(name, error) from None
+
+
+def _as_label(interval: pd.Interval) -> str:
+    """What pd.cut makes, as it prints. Equal intervals print alike, whether their ends are integers or floats."""
+    low, high = (str(end).removesuffix(".0") for end in (interval.left, interval.right))
+    return f"{'[' if interval.closed_left else '('}{low}, {high}{']' if interval.closed_right else ')'}"
 
 
 def _take(series: pd.Series | pd.Index, rows: np.ndarray) -> pd.Series:
@@ -161,7 +166,8 @@ def _like(values: pa.Array, old: Any, old_type: pa.DataType) -> pd.Series:
     new, kind = pd.Series(_as_pandas(values)), old.dtype
     if isinstance(kind, pd.CategoricalDtype):
         if isinstance(kind.categories, pd.IntervalIndex):
-            new = new.map(lambda text: {str(each): each for each in kind.categories}.get(text, text))
+            by_label = {_as_label(each): each for each in kind.categories}
+            new = new.map(lambda text: by_label.get(text, text))
         added = pd.Index(new.dropna().unique()).difference(kind.categories)
         return new.astype(
             pd.CategoricalDtype(kind.categories.append(added) if len(added) else kind.categories, kind.ordered)

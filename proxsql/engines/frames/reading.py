@@ -72,7 +72,7 @@ class Input:
 
     def _block(self, source: Source) -> pa.Array | None:
         block = source.read_block(self.on)
-        if block is None or not len(block):
+        if block is None or not len(block) or block.dtype.kind not in "biuf" or not block.dtype.isnative:
             return None
         # Floats may have merged large integers, which some measures tell apart, and an empty column's error names it.
         is_ordinary = block.dtype.kind != "f" or (np.fmax.reduce(abs(block), dtype=float) < _EXACT_UP_TO).all()

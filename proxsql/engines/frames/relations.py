@@ -48,9 +48,10 @@ def _spooled(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> pa.Table |
             break
     else:
         return pa.Table.from_batches(first, schema)
-    folder = TemporaryDirectory(prefix="proxsql-")
+    folder, batches = TemporaryDirectory(prefix="proxsql-"), chain(iter(first), batches)
+    del first
     with pa.ipc.new_stream(str(Path(folder.name, "result")), schema) as file:
-        for batch in chain(first, batches):
+        for batch in batches:
             file.write_table(pa.Table.from_batches([batch.cast(schema)]), BATCH_ROWS)
 
     def read() -> Iterator[pa.RecordBatch]:

@@ -1,5 +1,6 @@
 """Deciding which of a frame's columns are its id, its keys and its attributes, from their names and types alone."""
 
+import datetime
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,25 +11,31 @@ import numpy as np
 from proxsql.columns.arrow import is_number
 from proxsql.columns.names import find_column
 from proxsql.encodings.options import Options
-from proxsql.engines.frames.inputs import open_values
+from proxsql.encodings.precomputed import PRECOMPUTED
+from proxsql.engines.frames.inputs import library_of, open_values
 from proxsql.engines.frames.key_names import named_id, named_like_keys
 from proxsql.engines.frames.reading import Input
 from proxsql.engines.frames.source import Source
 from proxsql.errors import ProxsqlError
 
 _NAME_TYPES = (str, int, np.integer)
+_LISTED_TYPES = (*_NAME_TYPES, float, tuple, datetime.date)
 
 
 def is_name(given: Any) -> bool:
     return isinstance(given, _NAME_TYPES)
 
 
+def _shown(given: Any) -> str:
+    return f"a {type(given).__name__}" if library_of(given) or hasattr(given, "shape") else repr(given)
+
+
 def listed(given: Any) -> list[str]:
-    """One name or several."""
+    """One name or several. In a list, a name may also be a float or a tuple, as pandas allows."""
     is_many = hasattr(given, "__iter__") and not isinstance(given, str) and getattr(given, "ndim", 1) == 1
     wanted = list(given) if is_many and not hasattr(type(given), "columns") else [given]
-    if not wanted or not all(map(is_name, wanted)):
-        raise ProxsqlError(f"{given!r} is not a column name or a list of column names")
+    if not wanted or not all(isinstance(name, _LISTED_TYPES) for name in wanted):
+        raise ProxsqlError(f"{_shown(given)} is not a column name or a list of column names")
     return list(map(str, wanted))
 
 
@@ -40,7 +47,7 @@ def column_names(given: Any, known: Sequence[str]) -> list[str]:
         for name, times in Counter(names).items():
             if times > 1 or counts[name] > 1:
                 raise ProxsqlError(f"the column {name!r} appears twice")
-    return names
+    return sorted(names, key=list(known).index) if isinstance(given, set | frozenset) else names
 
 
 def present_names(wanted: Sequence[str], known: Sequence[str]) -> list[str]:
@@ -52,7 +59,7 @@ def present_names(wanted: Sequence[str], known: Sequence[str]) -> list[str]:
 
 def _one(given: Any, known: Sequence[str]) -> str:
     if not is_name(given):
-        raise ProxsqlError(f"{given!r} is not the name of one column")
+        raise ProxsqlError(f"{_shown(given)} is not the name of one column")
     return column_names(given, known)[0]
 
 
@@ -71,9 +78,10 @@ def assign(
     model = options.model
     if on is None and model is not None and model.fitted:
         on = model.names
+    chosen = source.expand(on)
     roles = Input(
         source,
-        [] if on is None else column_names(source.expand(on), names),
+        [] if on is None else column_names(chosen, names),
         None if id is None else _one(id, names),
         [] if partition_by is None else column_names(partition_by, names),
         None if label is None else _one(label, names) if is_name(label) else open_values(label, source),
@@ -83,18 +91,26 @@ def assign(
     if names == ["v"] and not source.has_names:  # an array of vectors leaves nothing to decide
         return roles if roles.on else replace(roles, on=names)
     declared = present_names(model.names if model else (), names)
+    is_selector = chosen is not on
     if id is None:
-        roles = _with_default_id(roles, {*roles.on, *roles.partition, *declared})
+        roles = _with_default_id(roles, {*(() if is_selector else roles.on), *roles.partition, *declared})
+    if is_selector:  # one such as numeric() is not meant to take in the id or the label
+        others = {roles.id, *roles.partition, *present_names(spare, names)}
+        return _comparing(roles, [name for name in roles.on if name not in others])
     if on is not None:
         return roles
     taken = {*roles.columns, *present_names(spare, names)}
     rest = [name for name in source.columns if name not in taken]
-    for name in named_like_keys(rest):
+    for name in () if options.measure is PRECOMPUTED else named_like_keys(rest):
         if name not in declared and is_number(source.field(name).type):
             raise _key_compared(name, roles.id)
-    if not rest:
+    return _comparing(roles, rest if len(set(names)) == len(names) or not rest else column_names(rest, names))
+
+
+def _comparing(roles: Input, on: list[str]) -> Input:
+    if not on:
         raise ProxsqlError("there are no columns left to compare")
-    return replace(roles, on=rest if len(set(names)) == len(names) else column_names(rest, names))
+    return replace(roles, on=on)
 
 
 def _with_default_id(roles: Input, taken: set[str]) -> Input:

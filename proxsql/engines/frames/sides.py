@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from proxsql.columns.arrow import is_list
 from proxsql.encodings.options import Options
 from proxsql.encodings.registry import encoding_of
 from proxsql.engines.frames.reading import Input
@@ -36,6 +37,8 @@ class Sides:
         if id is None and (other.has_names or not source.has_names):
             id = get("id")
         given = {"on": on, "id": id, "partition_by": get("partition_by"), "keep": get("keep")}
+        if on is None and get("on") is None and source.has_names != other.has_names and _has_plain_v(source, other):
+            return left, self._assign(other, given, is_right=True)
         if on is None:
             must_share = get("on") is not None and other.has_names
             return left, self._meeting(other, given, left.on, is_right=True, must_share=must_share)
@@ -95,3 +98,8 @@ class Sides:
         absent = next(name for name in wanted if not present_names([name], source.names))
         remedy = "list the columns to compare in on=" + " and other_on=" * is_right
         raise ProxsqlError(f"{'other' if is_right else 'data'} has no column {absent!r}; {remedy}")
+
+
+def _has_plain_v(*sources: Source) -> bool:
+    """An array's vectors are a column named v, which is not the same as a frame's plain column of that name."""
+    return any(each.has_names and "v" in each.names and not is_list(each.field("v").type) for each in sources)

@@ -11,6 +11,7 @@ from proxsql.columns.arrow import Column
 from proxsql.engines.frames.widening import like_arrow
 
 BATCH_ROWS = 1 << 13
+_TENSOR_TYPES = (pa.int8(), pa.uint8(), pa.int16(), pa.int32(), pa.int64(), pa.float32(), pa.float64())
 
 
 class Origin(NamedTuple):
@@ -98,7 +99,7 @@ class Source:
         if len(self.data) > BATCH_ROWS:
             return None
         block = self.data.select(names)
-        if not all(pa.types.is_floating(kind) or pa.types.is_integer(kind) for kind in set(block.schema.types)):
+        if not all(kind in _TENSOR_TYPES for kind in set(block.schema.types)):
             return None
         batches = block.combine_chunks().to_batches()
         return (
