@@ -25,7 +25,10 @@ def holds_numbers(array: pa.Array) -> bool:
     """Whether this is a list or struct of numbers or booleans."""
     if pa.types.is_struct(array.type):
         return all(is_numeric(column.type) for column in fields(array).values())
-    return is_list(array.type) and is_numeric(whole(array.values.slice(0, 0)).type)
+    kind = array.type
+    if not is_list(kind) or isinstance(kind, pa.MapType):
+        return False
+    return is_numeric(kind.value_type) or is_numeric(whole(array.values.slice(0, 0)).type)
 
 
 def _buffer(array: pa.Array, index: int) -> Any:

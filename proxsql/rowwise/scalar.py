@@ -70,11 +70,21 @@ def evaluate(function: Function, arguments: Mapping[str, Column], threads: int =
         if len(lengths) > 1:
             raise ProxsqlError(f"the columns have different numbers of rows: {sorted(lengths)}")
         # Arrow's allocator reuses memory, where NumPy's would fault in new pages for each call.
-        out = np.frombuffer(pa.allocate_buffer(8 * max(lengths, default=1)), np.float64)
+        buffer = pa.allocate_buffer(8 * max(lengths, default=1))
+        out = np.frombuffer(buffer, np.float64)
         pieces = _pieces(arguments, len(out), threads, encoding_of(function.measure).piece_bytes)
-        undefined = Workers(threads).run([partial(_compare, function, piece, out[rows]) for piece, rows in pieces])
+        tasks = [partial(_compare, function, piece, out[rows]) for piece, rows in pieces]
+        undefined = [tasks[0]()] if len(tasks) == 1 else Workers(threads).run(tasks)
     validity = pa.py_buffer(np.packbits(out == out, bitorder="little")) if any(undefined) else None
-    return pa.Array.from_buffers(pa.float64(), len(out), [validity, pa.py_buffer(out)])
+    return pa.Array.from_buffers(pa.float64(), len(out), [validity, buffer])
+
+
+def _bytes_in(column: Column) -> int:
+    """Arrow's own count gives up the GIL, which is slow to get back beside an engine's other threads."""
+    kind = column.type
+    if isinstance(kind, pa.FixedSizeListType) and pa.types.is_floating(kind.value_type):
+        return len(column) * kind.list_size * kind.value_type.byte_width
+    return column.nbytes
 
 
 def _pieces(
@@ -82,7 +92,7 @@ def _pieces(
 ) -> list[tuple[Mapping[str, Column], slice]]:
     """Cut large arguments at their chunks, which spares joining them, and into enough pieces for the threads."""
     columns = {role: column for role, column in arguments.items() if len(column) == count}
-    size = max(column.nbytes for column in columns.values()) if count > _VECTOR_SIZE else 0
+    size = max(map(_bytes_in, columns.values())) if count > _VECTOR_SIZE else 0
     if size < 2 * piece_bytes:
         return [(arguments, slice(None))] if count else []
     cuts = set(np.linspace(0, count, min(threads, size // piece_bytes) + 1).astype(int).tolist())

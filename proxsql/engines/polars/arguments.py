@@ -20,6 +20,10 @@ def is_written_out(argument: object) -> TypeGuard[Sequence[str | pl.Expr]]:
     return is_list and bool(argument) and all(isinstance(item, str | pl.Expr) for item in argument)  # type: ignore[attr-defined]
 
 
+def names_columns(argument: object) -> bool:
+    return isinstance(argument, str | pl.Expr) or is_written_out(argument)
+
+
 def vector(argument: IntoVector) -> pl.Expr:
     """One expression for a vector column, several plain columns (a struct), or a literal vector (one List row)."""
     if isinstance(argument, str):
@@ -28,7 +32,7 @@ def vector(argument: IntoVector) -> pl.Expr:
         return _side_by_side([argument]) if argument.meta.has_multiple_outputs() else argument
     if is_written_out(argument):
         return _side_by_side([pl.col(item) if isinstance(item, str) else item for item in argument])
-    return pl.lit(_literal(argument).implode()).first()
+    return pl.lit(literal(argument).implode()).first()
 
 
 def _side_by_side(columns: list[pl.Expr]) -> pl.Expr:
@@ -50,18 +54,18 @@ def _unwrap_lone_vector(struct: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return struct
 
 
-def _literal(values: object) -> pl.Series:
+def literal(values: object) -> pl.Series:
     """The elements of a literal vector, or the rows of a literal matrix."""
     if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biuf":
         return pl.Series("literal", values)
     if isinstance(values, pl.Series):
         if values.dtype.is_numeric() or values.dtype == pl.Boolean:
             return values.alias("literal")
-        return _literal(values.to_list())
+        return literal(values.to_list())
     if isinstance(values, list | tuple | range) or (isinstance(values, np.ndarray) and values.ndim > 0):
         items = list(values)
         if items and all(isinstance(item, list | tuple | np.ndarray | pl.Series) for item in items):
-            rows = [_literal(item).implode().to_frame() for item in items]
+            rows = [literal(item).implode().to_frame() for item in items]
             return pl.concat(rows, how="vertical_relaxed").to_series()
         if all(item is None or isinstance(item, numbers.Real | Decimal | np.bool_) for item in items):
             return _numbers(items)

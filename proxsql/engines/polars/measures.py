@@ -15,7 +15,7 @@ from proxsql.encodings.base import Encoding
 from proxsql.encodings.options import read_options
 from proxsql.encodings.registry import encoding_of
 from proxsql.engines.frames.polars_values import to_arrow
-from proxsql.engines.polars.arguments import is_written_out, vector
+from proxsql.engines.polars.arguments import is_written_out, literal, names_columns, vector
 from proxsql.errors import blame
 from proxsql.maths.model import DEFAULT_P, Function
 from proxsql.rowwise.scalar import evaluate
@@ -54,7 +54,10 @@ def _expression(function: Function, sorts: Mapping[str, str], given: Mapping[str
             raise refuse_weights(function.measure)
         for role, value in given.items():
             if sorts[role] == "other" and not (role == "w" and isinstance(value, Mapping)):
-                columns[role] = vector(value)
+                if role == "a" or names_columns(value):
+                    columns[role] = vector(value)
+                else:  # as an expression, the streaming engine would copy it for each row
+                    constants[role] = whole(to_arrow(literal(value).implode()))
             elif sorts[role] == "number" and isinstance(value, str | pl.Expr):
                 columns[role] = pl.col(value) if isinstance(value, str) else value
             else:
@@ -63,8 +66,8 @@ def _expression(function: Function, sorts: Mapping[str, str], given: Mapping[str
 
     def compute(batch: Sequence[pl.Series]) -> pl.Series:
         arguments = dict(zip(columns, map(to_arrow, batch), strict=True)) | constants
-        with blame(function.name):
-            _in_written_order(kind, arguments, written)
+        if written:
+            blame(function.name)(_in_written_order)(kind, arguments, written)
         return pl.Series(batch[0].name, evaluate(function, arguments, pl.thread_pool_size()))
 
     return pl.map_batches(list(columns.values()), compute, pl.Float64, is_elementwise=True)
