@@ -1,5 +1,7 @@
 """How the table macros read their arguments, and the shapes of query that they run in."""
 
+import datetime
+
 import duckdb
 import pyarrow as pa
 import pytest
@@ -71,6 +73,8 @@ def test_a_constant_may_be_the_one_query(rows):
         ("['a', 'A', 'é', NULL][range % 4 + 1] COLLATE NOCASE", "['A', 'É', 'e'][range % 3 + 1]"),
         ("['a', 'A', 'é'][range % 3 + 1]", "['A', 'É', 'e'][range % 3 + 1] COLLATE NOACCENT.NOCASE"),
         ("['a', 'A', 'é'][range % 3 + 1]", "['A', 'É', 'e'][range % 3 + 1]"),
+        ("['é', 'e'][range % 2 + 1] COLLATE de", "['e' || chr(769), 'é'][range % 2 + 1]"),
+        ("['é', 'e'][range % 2 + 1]", "['e' || chr(769), 'é'][range % 2 + 1]"),
         ("['é', 'e'][range % 2 + 1] COLLATE NFC", "['e' || chr(769), 'E'][range % 2 + 1]"),
         ("'aaaaaaa' || range % 10 || 'bbbbbbb' || range // 10",) * 2,  # many of these share a hash in DuckDB
     ],
@@ -138,3 +142,40 @@ def test_a_new_operation_reaches_sql_with_its_types(monkeypatch):
     assert set(batches.slots_of(operation)) <= set(batches.batch_type().split())
     result = proxsql.connect().sql("WITH t AS (FROM range(5, 7)) FROM made_up('t', range, range)").to_arrow_table()
     assert result.to_pydict() == {"id": [6, 5], **pa.table(values).to_pydict()}
+
+
+def test_imputing_keeps_the_table_and_widens_what_may_get_a_mean(con, rows):
+    con.execute("""
+        CREATE TEMP TABLE gaps AS FROM (VALUES
+            (3, 0, 10, 1.5, 'a'::ENUM('a', 'b'), 'x, ''y''', DATE '2024-01-01', [1, 2], 'aA' COLLATE NOCASE),
+            (1, 1, NULL, NULL, NULL, ' ', NULL, NULL, NULL),
+            (2, 2, 15, 2.0, 'a'::ENUM('a', 'b'), 'x, ''y''', DATE '2024-01-03', [3, 4], 'b')
+        ) AS t(id, x, "whole number", price, kind, word, day, other, name)""")
+    query = "FROM knn_impute('gaps', id, COLUMNS(* EXCLUDE (id, other, name)), k := 2)"
+    filled, given = con.sql(query), con.table("gaps")
+    assert filled.columns == given.columns
+    assert list(map(str, filled.types)) == ["INTEGER", *["DOUBLE"] * 3, *map(str, given.types[4:])]
+    assert filled.fetchall()[1] == (1, 1, 12.5, 1.75, "a", "x, 'y'", datetime.date(2024, 1, 2), None, None)
+    assert rows(f"FROM ({query}) WHERE id <> 1") == rows("FROM gaps WHERE id <> 1")
+    assert rows(f"SELECT id FROM ({query}) WHERE name = 'AA'") == [(3,)]
+    for columns in ("[x, price]", "{x: price}", "struct_pack(x := ln(x))"):
+        with pytest.raises(duckdb.InvalidInputException, match=r"knn_impute: .*own columns.*struct_pack"):
+            rows(f"FROM knn_impute('gaps', id, {columns})")
+
+
+@pytest.mark.parametrize(
+    ("conditions", "plainly"),
+    [
+        ("within := {x: 3}", "abs(b.x - a.x) <= 3"),
+        ("within := {X: [NULL, -1], y: (-8, 0)}", "b.x - a.x <= -1 AND b.y - a.y BETWEEN -8 AND 0"),
+        ("within := MAP {'day': to_months(1)}", "b.day BETWEEN a.day - to_months(1) AND a.day + to_months(1)"),
+        ("within := {day: [INTERVAL '-30 days', NULL]}, before := day", "b.day - a.day BETWEEN -30 AND -1"),
+        ("before := -x", "-b.x < -a.x"),
+        ("differ_by := g COLLATE NOCASE", "lower(a.g) <> lower(b.g)"),
+        ("differ_by := (g, x > 6), within := {x: 3}", "(a.g, a.x > 6) <> (b.g, b.x > 6) AND abs(b.x - a.x) <= 3"),
+    ],
+)
+def test_conditions_keep_the_pairs_that_a_join_keeps(con, rows, conditions, plainly):
+    con.execute("CREATE TEMP VIEW dated AS SELECT *, DATE '2024-01-31' + nullif(x, 9) * 10 AS day FROM t")
+    found = rows(f"SELECT left_id, right_id FROM pairwise('dated', id, y, other := 'dated', {conditions})")
+    assert found == rows(f"SELECT a.id, b.id FROM dated a JOIN dated b ON {plainly}") != []

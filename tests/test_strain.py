@@ -195,3 +195,24 @@ def test_more_than_two_billion_elements():
     assert pl.DataFrame(table(rows)).select(px.euclidean_dist("v", np.zeros(1024))).to_series()[-2:].to_list() == [0, 5]
     found = proxsql.knn_join(pa.table({"v": [rows[-1] * 2]}), table(rows).select(["v"]), k=2)
     assert found.to_pydict() == {"left_id": [0, 0], "right_id": [2**21 + 1, 0], "dist": [5, 10], "rank": [1, 2]}
+
+
+@on_linux
+@pytest.mark.slow
+@pytest.mark.parametrize("other", ["other := 'stores'", "other_index := 'stores.proxsql'"])
+def test_a_left_table_larger_than_memory_streams_in_sql(tmp_path, other):
+    code = f"""
+        import os, psutil, resource
+        os.chdir({str(tmp_path)!r})
+        con = proxsql.connect(config={{"memory_limit": "100MB", "threads": 2}})
+        rows = "SELECT range AS id, list_resize([range % 100]::DOUBLE[], 32, 0) AS v FROM range({{}})"
+        con.execute("SET enable_progress_bar = false; CREATE TABLE stores AS " + rows.format(100))
+        con.execute("FROM create_index('stores', id, v, 'stores.proxsql')").fetchall()
+        for count in (300_000, 8_000_000):  # 2 GB of vectors
+            query = f'''WITH homes AS ({{rows.format(count)}})
+                SELECT count(*) FILTER (right_id = left_id % 100) FROM knn_join('homes', id, v, k := 1, {other})'''
+            assert con.execute(query).fetchall() == [(count,)]
+            cap = psutil.Process().memory_info().data + 400_000_000
+            resource.setrlimit(resource.RLIMIT_DATA, (cap, resource.RLIM_INFINITY))
+    """
+    assert peak_megabytes(code) < 900

@@ -26,6 +26,7 @@ Backend = Literal["native", "arrow"]
 _AFTER_LOADING = ("allow_unsigned_extensions", "enable_external_access", "lock_configuration")
 
 _setting_up = threading.RLock()
+_default: list[Connection] = []  # DuckDB keeps this one open, so its session must not end with the caller's object
 _forwarding: "weakref.WeakSet[Connection]" = weakref.WeakSet()
 _registered: "weakref.WeakSet[Connection]" = weakref.WeakSet()
 
@@ -33,10 +34,17 @@ _registered: "weakref.WeakSet[Connection]" = weakref.WeakSet()
 def connect(
     database: str | os.PathLike[str] = ":memory:", read_only: bool = False, config: dict[str, Any] | None = None
 ) -> Connection:
-    """Open a plain DuckDB connection, as `duckdb.connect` does, with proxsql's functions and macros."""
+    """Open a plain DuckDB connection, as `duckdb.connect` does, with proxsql's functions and macros.
+
+    >>> proxsql.connect().sql("SELECT euclidean_dist([0, 0], [3, 4])").fetchall()
+    [(5.0,)]
+    """
     database, config = os.fspath(database), {name.lower(): value for name, value in (config or {}).items()}
     with _setting_up:
-        if database == ":default:" or not native.is_available():
+        if database == ":default:":
+            _default[:] = [register(duckdb.connect(database, read_only, config))]
+            return _default[0]
+        if not native.is_available():
             return register(duckdb.connect(database, read_only, config))
         opening = {name: value for name, value in config.items() if name not in _AFTER_LOADING}
         try:
@@ -53,7 +61,12 @@ def connect(
 
 
 def register(con: Connection) -> Connection:
-    """Give a connection or cursor proxsql's functions and macros, and return it. Nothing is written to its file."""
+    """Give a connection or cursor proxsql's functions and macros, and return it. Nothing is written to its file.
+
+    >>> cursor = proxsql.register(proxsql.connect().cursor())
+    >>> cursor.sql("SELECT as_binary('yes')").fetchall()
+    [(True,)]
+    """
     return register_with(con, FROM_NAME)
 
 
@@ -78,7 +91,12 @@ def register_with(con: Connection, reading: str) -> Connection:
 
 
 def backend(con: Connection) -> Backend:
-    """Which path the measures take on this connection: "native" or "arrow"."""
+    """Which path the measures take on this connection: "native" or "arrow".
+
+    >>> import duckdb
+    >>> proxsql.backend(proxsql.register(duckdb.connect()))
+    'arrow'
+    """
     with blame("backend"):
         found = _status(con)
         if found is None:

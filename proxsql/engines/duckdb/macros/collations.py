@@ -15,6 +15,13 @@ from proxsql.errors import ProxsqlError
 from proxsql.tables.keys import group_codes
 
 
+def composed(key: str) -> str:
+    """`hash` follows NOCASE and NOACCENT. Other collations equate Unicode's forms of a text, which only `=` shows."""
+    as_nfc = f"try(cast_to_type(nfc_normalize({key}::VARCHAR), {key}))"
+    may_differ = f"contains(typeof({key}), 'VARCHAR') AND strlen({key}::VARCHAR) > length({key}::VARCHAR)"
+    return f"CASE WHEN {may_differ} AND {key} = {as_nfc} THEN {as_nfc} ELSE {key} END"
+
+
 def _leaves(column: pa.Array) -> Iterator[pa.Array]:
     if pa.types.is_struct(column.type):
         for field in column.flatten():

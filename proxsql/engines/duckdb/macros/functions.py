@@ -1,19 +1,25 @@
 """The functions that the table macros' queries call. DuckDB would read annotations on them as SQL types."""
 
 import time
-from collections.abc import Iterator
+from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
 from proxsql.engines.duckdb.macros.background import STEP_SECONDS, Job
-from proxsql.engines.duckdb.macros.batches import batch_type, packed
+from proxsql.engines.duckdb.macros.batches import batch_type, in_rows, joined
 from proxsql.engines.duckdb.macros.calls import Call
+from proxsql.engines.duckdb.macros.filling import widened
+from proxsql.engines.duckdb.macros.held import Gathered
+from proxsql.engines.duckdb.macros.indexes import create_index
 from proxsql.engines.duckdb.macros.queries import Query
+from proxsql.engines.duckdb.macros.roles import CREATE_INDEX, operations, sql_name
 from proxsql.engines.duckdb.macros.sessions import Session, sessions
+from proxsql.engines.duckdb.macros.streams import Stream
 from proxsql.engines.duckdb.udfs import Udf
 from proxsql.errors import blame
 from proxsql.maths import registry
-from proxsql.operations.registry import OPERATIONS
+from proxsql.operations.impute import KNN_IMPUTE
 
 _CATALOGUE = (
     "STRUCT(name VARCHAR, aliases VARCHAR[], input VARCHAR, formula VARCHAR, min_dist DOUBLE, max_dist DOUBLE, "
@@ -26,46 +32,59 @@ def _session(token: pa.ChunkedArray, query: pa.ChunkedArray) -> Session:
 
 
 def _query(token, shape):  # type: ignore[no-untyped-def]
-    operation = OPERATIONS[shape["operation"]]
-    with blame(operation.sql_name or operation.name):
-        return Query.of(token, shape).text()
+    with blame(sql_name(operations()[shape["operation"]])):
+        query = Query.of(token, shape)
+        if query.index is not None:  # DuckDB is about to read its types, and would word a fault in terms of Parquet
+            sessions[token].files.load(query.index)
+        return query.text()
+
+
+def _widened(row, compared):  # type: ignore[no-untyped-def]
+    with blame(KNN_IMPUTE.name):
+        return widened(row, compared)
 
 
 def _feed(token, query, rows):  # type: ignore[no-untyped-def]
     return pa.array(_session(token, query).held.add(rows))
 
 
-def _calls(session: Session, described: pa.ChunkedArray) -> Iterator[Call]:
-    """A correlated subquery makes a call for each outer row."""
-    for call in described:
-        given = {name: value for name, value in call["given"].items() if value.is_valid}
-        pairs = given.pop("pairs").values if "pairs" in given else None
-        yield Call(
-            OPERATIONS[call["operation"].as_py()],
-            {name: value.as_py(maps_as_pydicts="strict") for name, value in given.items()},
-            session.held.gather(call["left"].values) if "left" in call else None,
-            session.held.gather(call["right"].values),
-            call["as_written"].as_py(),
-            pairs,
-        )
+def _call(session: Session, described: pa.StructScalar) -> Call:
+    operation = operations()[described["operation"].as_py()]
+    given = {name: value for name, value in described["given"].items() if value.is_valid}
+    pairs = given.pop("pairs").values if "pairs" in given else None
+    with blame(sql_name(operation)):
+        index = session.files.load(described["index"].as_py()) if "index" in described else None
+    return Call(
+        operation,
+        {name: value.as_py(maps_as_pydicts="strict") for name, value in given.items()},
+        session.held.gather(described["right"].values) if index is None else index,
+        described["threads"].as_py(),
+        described["as_written"].as_py(),
+        pairs,
+        described["label"].as_py() if "label" in described else None,
+    )
 
 
-def _open(token, query, described):  # type: ignore[no-untyped-def]
-    session, threads = _session(token, query), described[0]["threads"].as_py()
-    session.watch_for_ctrl_c()
-    calls = list(_calls(session, described))
-    numbers = [session.add_job(Job(threads, call.name, call.batches)) for call in calls]
+def _open(token, query, calls):  # type: ignore[no-untyped-def]
+    """A job for each call. A correlated subquery makes one for each outer row."""
+    session, numbers, tables = _session(token, query), [], []
+    for described in calls:
+        call = _call(session, described)
+        left = session.held.gather(described["left"].values) if "left" in described else None
+        tables += [side for side in (left, call.right) if isinstance(side, Gathered)]
+        compute = partial(call.batches, left)
+        if call.operation is CREATE_INDEX:
+            compute = partial(create_index, call.right, call.given, session.files)
+        numbers.append(session.add_job(Job(call.threads, sql_name(call.operation), compute)))
     # Only a step shows that no more calls will come for these tables, so large ones wait for it to be let go.
-    tables = [side for call in calls for side in (call.left, call.right) if side]
     if all(table.is_small for table in tables):
         return _next_batches(session, numbers)
     session.held.release_with(numbers[0], tables)
-    return packed([None] * len(numbers), numbers)
+    return joined([None] * len(numbers), numbers)
 
 
 def _step(token, numbers):  # type: ignore[no-untyped-def]
     session, numbers = sessions[token[0].as_py()], numbers.to_pylist()
-    session.watch_for_ctrl_c()
     session.held.release(numbers)
     return _next_batches(session, numbers)
 
@@ -75,7 +94,34 @@ def _next_batches(session: Session, numbers: list[int]) -> pa.Array:
     deadline = time.monotonic() + STEP_SECONDS
     results = [session.next_result(number, deadline) for number in numbers]
     unfinished = [None if done else number for number, (_, done) in zip(numbers, results, strict=True)]
-    return packed([batch for batch, _ in results], unfinished)
+    return joined([batch for batch, _ in results], unfinished)
+
+
+def _prepare(token, query, calls):  # type: ignore[no-untyped-def]
+    session = _session(token, query)
+    return pa.array([session.add_stream(Stream(_call(session, described))) for described in calls])
+
+
+def _answer(token, query, streams, rows):  # type: ignore[no-untyped-def]
+    """For each left row its results, or else its ticket."""
+    session, numbers = _session(token, query), streams.to_numpy()
+    if session.streams[numbers[0]].holds_back(rows):
+        return in_rows({}, [], session.held.add(rows))
+    if (numbers == numbers[0]).all():
+        return _answered(session, session.streams[numbers[0]], rows)
+    own = [np.flatnonzero(numbers == number) for number in np.unique(numbers)]  # the calls of a correlated subquery
+    parts = [_answered(session, session.streams[numbers[each[0]]], rows.take(each)) for each in own]
+    together = pa.concat_tables(map(pa.Table.from_struct_array, parts), promote_options="default")
+    return together.take(np.argsort(np.concatenate(own))).to_struct_array().combine_chunks()
+
+
+def _answered(session: Session, stream: Stream, rows: pa.ChunkedArray) -> pa.Array:
+    call = stream.call
+    number, done = session.add_job(Job(call.threads, sql_name(call.operation), partial(stream.answers, rows))), False
+    while not done:
+        answers, done = session.next_result(number, time.monotonic() + STEP_SECONDS)
+    columns, counts = answers or ({}, [])
+    return in_rows(columns, counts, pa.nulls(len(rows), pa.int64()))
 
 
 def _catalogue(rows):  # type: ignore[no-untyped-def]
@@ -84,8 +130,11 @@ def _catalogue(rows):  # type: ignore[no-untyped-def]
 
 FUNCTIONS = {
     "__proxsql_query": Udf(_query, "VARCHAR", takes_arrow=False),
+    "__proxsql_widened": Udf(_widened, "VARCHAR", takes_arrow=False),
     "__proxsql_feed": Udf(_feed, "BIGINT", volatile=True),
     "__proxsql_open": Udf(_open, batch_type(), volatile=True),
     "__proxsql_step": Udf(_step, batch_type(), volatile=True),
+    "__proxsql_prepare": Udf(_prepare, "BIGINT", volatile=True),
+    "__proxsql_answer": Udf(_answer, batch_type(), volatile=True),
     "__proxsql_catalogue": Udf(_catalogue, _CATALOGUE, volatile=True),
 }

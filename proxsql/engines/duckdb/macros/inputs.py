@@ -7,9 +7,9 @@ from collections.abc import Mapping
 import pyarrow as pa
 
 from proxsql.encodings.options import Options
-from proxsql.engines.duckdb.macros.collations import as_collated, refuse_equal_ids
-from proxsql.engines.duckdb.macros.constants import refuse_constant
+from proxsql.engines.duckdb.macros.collations import as_collated, refuse_equal_ids, two_spellings
 from proxsql.engines.duckdb.macros.roles import PREFIX, SEPARATOR, key_options, roles_of
+from proxsql.engines.duckdb.macros.written import is_list_of_values, listed_columns, refuse_constant
 from proxsql.engines.frames.duckdb_values import as_bits, enum_in_order
 from proxsql.errors import ProxsqlError
 from proxsql.operations.operation import Operation
@@ -64,10 +64,34 @@ class Input:
             return as_collated(self._struct(role), self._columns[f"hash_{role}"][0])
         return self._columns[role][0]
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._columns
+
+    def by_name(self, role: str) -> dict[str, pa.Array]:
+        """The columns in a role, of which a struct, tuple or list that is written in the call holds several."""
+        named = {}
+        for written, column in zip(self.names.get(role, ()), self._columns.get(role, ()), strict=True):
+            if not is_list_of_values(written):
+                named[written] = column
+            elif written.startswith("struct_pack"):
+                named |= zip(column.type.names, column.flatten(), strict=True)
+            elif pa.types.is_struct(column.type) and (names := listed_columns(written)):
+                named |= zip(names, column.flatten(), strict=True)
+            else:
+                raise ProxsqlError(f"with an index, the columns of {role} need names; write struct_pack(a, b)")
+        return named
+
+    def two_spellings(self, role: str) -> tuple[object, object] | None:
+        if role not in self.names:
+            return None
+        keys = self._struct(role) if len(self.names[role]) > 1 else self._columns[role][0]
+        return two_spellings(keys, self._columns[f"hash_{role}"][0])
+
     def table(self, options: Options, extras: Mapping[str, str]) -> Table:
         """`extras` gives the role of each column that the conditions name."""
         further = {name: self._column(role) for name, role in extras.items()}
-        if not self._columns:
+        if self.is_empty:
             return Table(_NO_ROWS, _NO_ROWS, _NO_ROWS, _NO_ROWS, extras=further)
         names = self.names["v"]
         compared = zip(self._columns["v"], self._columns["is_bit"], strict=True)

@@ -1,15 +1,20 @@
 """The query behind one call of a table macro, written when DuckDB binds the call."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from proxsql.engines.duckdb.macros.batches import cast_from_slot, slots_of
-from proxsql.engines.duckdb.macros.roles import PREFIX, has_row, key_options
+from proxsql.engines.duckdb.macros.collations import composed
+from proxsql.engines.duckdb.macros.filling import filled_table
+from proxsql.engines.duckdb.macros.roles import PREFIX, can_stream, has_row, is_search, key_options, operations
 from proxsql.engines.frames.relations import quoted
 from proxsql.errors import ProxsqlError
 from proxsql.operations.operation import Operation, Taken
-from proxsql.operations.registry import OPERATIONS
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
 
 
 @dataclass(frozen=True)
@@ -17,61 +22,127 @@ class Query:
     session: int
     operation: Operation
     has_other: bool
+    index: str | None  # the path of the Index that stands for the right table
     as_written: bool  # `other_on` was given, so columns pair in the order written
     within: tuple[str, ...]
 
     @staticmethod
     def of(session: int, shape: Mapping[str, Any]) -> "Query":
-        within = shape.get("within")
+        within, index, has_other = shape.get("within"), shape.get("other_index"), shape.get("other") is not None
         if not isinstance(within, Mapping | None):
             raise ProxsqlError(f"within is {within!r}; give a struct of column and range, such as {{age: 2}}")
-        operation, has_other = OPERATIONS[shape["operation"]], shape.get("other") is not None
-        return Query(session, operation, has_other, shape.get("as_written", False), tuple(map(str, within or ())))
+        if has_other and index is not None:
+            raise ProxsqlError("give other or other_index, not both")
+        operation, as_written = operations()[shape["operation"]], shape.get("as_written", False)
+        return Query(session, operation, has_other, index, as_written, tuple(map(str, within or ())))
 
-    def _rows(self, side: str, opposite: str | None) -> str:
-        """One side's rows, as Python gets them. `hash` is the only function that shows what a collation equates."""
-        keys = [f"{PREFIX}{name}" for name in key_options(self.operation)]
-        left_out = [f"{PREFIX}row"] * has_row(self.operation)
-        columns = [f"* EXCLUDE ({', '.join(left_out)})" if left_out else "*", f"hash({PREFIX}id) AS {PREFIX}hash_id"]
-        for key in keys:
-            own = f"row(*COLUMNS('^{key}'))"
-            if opposite:  # a JOIN's common type and collation; DuckDB takes the subquery's type and never runs it
-                own = f"CASE WHEN true THEN {own} ELSE cast_to_type(NULL, (SELECT {own} FROM {PREFIX}{opposite})) END"
-            columns.append(f"hash({own}) AS {key.replace(PREFIX, PREFIX + 'hash_')}")
+    @property
+    def _left(self) -> str:
+        """A self-join reads its table once, as the right side, which is the one with labels."""
+        return "left" if self.has_other or self.index else "right"
+
+    def _calling(self, function: str, arguments: str) -> str:
+        return f"{PREFIX}{function}({self.session}, current_query_id(), {arguments})"
+
+    def _key(self, name: str, side: str) -> str:
+        """In a JOIN's common type and collation. DuckDB takes the subquery's type, and never runs it."""
+        key = f"row(*COLUMNS('^{PREFIX}{name}'))"
+        opposite = f"(SELECT {key} FROM {PREFIX}{'left' if side == 'right' else 'right'})"
+        return f"CASE WHEN true THEN {key} ELSE cast_to_type(NULL, {opposite}) END" if self.has_other else key
+
+    def _rows(self, side: str) -> str:
+        """One side's rows as Python gets them."""
+        keys = {name: f"{PREFIX}key_{name}" for name in key_options(self.operation)}
+        columns = [f"* EXCLUDE ({', '.join([*keys.values(), *[f'{PREFIX}row'] * has_row(self.operation)])})"]
+        columns.append(f"hash({PREFIX}id) AS {PREFIX}hash_id")
+        columns += [f"hash({composed(key)}) AS {PREFIX}hash_{name}" for name, key in keys.items()]
         columns += [f"{PREFIX}row.{quoted(name)} AS {quoted(f'{PREFIX}within {name}')}" for name in self.within]
-        return f"(SELECT {', '.join(columns)} FROM {PREFIX}{side}) AS {PREFIX}side"
+        columns += [f"{PREFIX}row AS {PREFIX}whole"] * (self.operation.fills and side == self._left)
+        keyed = ", ".join(f"{self._key(name, side)} AS {key}" for name, key in keys.items())
+        return f"(SELECT {', '.join(columns)} FROM (SELECT *, {keyed} FROM {PREFIX}{side})) AS {PREFIX}side"
 
-    def _gathered(self, side: str, opposite: str | None) -> str:
+    def _lists(self, side: str, parts: Mapping[str, str], source: str) -> str:
         """A ticket for each row, and in the same order the values that a result takes from it, with their types."""
-        taken = ["id"] + ["label"] * (side == "right" and Taken.LABEL in self.operation.columns.values())
-        parts = {"ticket": f"{PREFIX}feed({self.session}, current_query_id(), {PREFIX}side)"}
-        parts |= {role: f"{PREFIX}{role}" for role in taken}
         row = ", ".join(f"'{name}': {expression}" for name, expression in parts.items())
         lists = ", ".join(f"list_transform(rows, lambda each: each.{name}) AS {side}_{name}s" for name in parts)
-        return f"SELECT {lists} FROM (SELECT list({{{row}}}) AS rows FROM {self._rows(side, opposite)})"
+        in_one_list = f"SELECT list({{{row}}}) AS rows FROM {source}"  # several need not share an order
+        return f"{PREFIX}{side}_rows AS MATERIALIZED (SELECT {lists} FROM ({in_one_list}))"
 
-    def _columns(self) -> str:
-        left = "left" if self.has_other else "right"  # a self-join reads its table once, as the side with labels
-        lists = {Taken.LEFT_ID: f"{left}_ids", Taken.RIGHT_ID: "right_ids", Taken.LABEL: "right_labels"}
+    def _gathered(self, side: str) -> str:
+        parts = {"ticket": self._calling("feed", f"{PREFIX}side"), "id": f"{PREFIX}id"}
+        if side == "right" and Taken.LABEL in self.operation.columns.values():
+            parts["label"] = f"{PREFIX}label"
+        if self.operation.fills and side == self._left:
+            fed = self._calling("feed", f"struct_pack(*COLUMNS(* EXCLUDE ({PREFIX}whole)))")
+            parts = {"ticket": fed, "id": f"{PREFIX}whole"}
+        return self._lists(side, parts, self._rows(side))
+
+    def _call(self, left: str | None) -> str:
+        """The call as Python gets it."""
+        entries = {"operation": _literal(self.operation.name), "as_written": self.as_written, "given": "given"}
+        entries["threads"] = "current_setting('threads')"
+        entries |= {"index": _literal(self.index)} if self.index else {"right": "right_tickets"}
+        entries |= {"left": left} if left else {}
+        entries |= {"label": "label_name"} if self.index and self.operation.label else {}
+        return "{" + ", ".join(f"'{name}': {value}" for name, value in entries.items()) + "}"
+
+    @property
+    def _call_inputs(self) -> str:
+        right = [f"{PREFIX}kept"] * bool(self.operation.label) if self.index else [f"{PREFIX}right_rows"]
+        return ", ".join([*right, f"{PREFIX}options"])
+
+    def _steps(self) -> str:
+        has_left = self._left == "left"
+        return f"""{PREFIX}steps AS (
+            SELECT {self._calling("open", self._call("left_tickets" if has_left else None))} AS batch
+            FROM {f"{PREFIX}left_rows, " * has_left}{self._call_inputs}
+            UNION ALL
+            SELECT {PREFIX}step({self.session}, batch.job) FROM {PREFIX}steps WHERE batch.job IS NOT NULL)"""
+
+    def _answered(self) -> str:
+        """Each left row with its results; or, if Python holds it back for the steps, with its ticket as `job`."""
+        prepared = f"SELECT {self._calling('prepare', self._call(None))} AS {PREFIX}call FROM {self._call_inputs}"
+        answer = self._calling("answer", f"(SELECT {PREFIX}call FROM ({prepared})), {PREFIX}side")
+        return f"SELECT {PREFIX}id, {answer} AS batch FROM {self._rows('left')}"
+
+    def _columns(self, left_ids: Callable[[str], str]) -> str:
+        stored = {
+            Taken.RIGHT_ID: f"(SELECT #1 FROM read_parquet({_literal(self.index or '')}))",
+            Taken.LABEL: f"(SELECT label FROM {PREFIX}kept)",
+        }
+        lists = {Taken.RIGHT_ID: "right_ids", Taken.LABEL: "right_labels"}
         columns = []
-        for (name, kind), slot in zip(self.operation.columns.items(), slots_of(self.operation), strict=True):
-            if isinstance(kind, Taken):
-                columns.append(f"unnest(list_select({lists[kind]}, batch.{slot})) AS {quoted(name)}")
+        slots = slots_of(self.operation, indexed=bool(self.index))
+        for (name, kind), slot in zip(self.operation.columns.items(), slots, strict=True):
+            if kind is Taken.LEFT_ID:
+                values = left_ids(slot)
+            elif not isinstance(kind, Taken):
+                values = f"unnest(batch.{slot}){cast_from_slot(kind)}"
+            elif self.index:  # its file is also a Parquet file, which shows the types
+                values = f"cast_to_type(unnest(batch.{slot}), {stored[kind]})"
             else:
-                columns.append(f"unnest(batch.{slot}){cast_from_slot(kind)} AS {quoted(name)}")
+                values = f"unnest(list_select({lists[kind]}, batch.{slot}))"
+            columns.append(f"{values} AS {quoted(name)}")
         return ", ".join(columns)
 
     def text(self) -> str:
-        sides = {"left": "right", "right": "left"} if self.has_other else {"right": None}
-        gathered = [f"{PREFIX}{side}_rows AS MATERIALIZED ({self._gathered(side, sides[side])})" for side in sides]
-        inputs = ", ".join(f"{PREFIX}{side}_rows" for side in sides)
-        call = f"'operation': '{self.operation.name}', 'as_written': {self.as_written}, 'given': given"
-        call += ", 'threads': current_setting('threads')" + "".join(f", '{side}': {side}_tickets" for side in sides)
-        return f"""
-            WITH RECURSIVE {", ".join(gathered)},
-            {PREFIX}steps AS (
-                SELECT {PREFIX}open({self.session}, current_query_id(), {{{call}}}) AS batch
-                FROM {inputs}, {PREFIX}options
-                UNION ALL
-                SELECT {PREFIX}step({self.session}, batch.job) FROM {PREFIX}steps WHERE batch.job IS NOT NULL)
-            SELECT {self._columns()} FROM {PREFIX}steps, {inputs}"""
+        as_they_come = self._columns(lambda slot: f"{PREFIX}id")
+        if self.index and is_search(self.operation):
+            return f"SELECT {as_they_come} FROM ({self._answered()})"
+        named, right = ([], "") if self.index else ([self._gathered("right")], f", {PREFIX}right_rows")
+        left = f", {PREFIX}left_rows" * (self._left == "left")
+        in_steps = self._columns(lambda slot: f"unnest(list_select({self._left}_ids, batch.{slot}))")
+        result = f"SELECT {in_steps} FROM {PREFIX}steps{left}{right}"
+        if left and can_stream(self.operation):
+            used = ", ".join(
+                f"'{slot}': batch.{slot}" for slot in slots_of(self.operation, indexed=bool(self.index))[1:]
+            )
+            answered = f"SELECT {PREFIX}id, batch.job AS ticket, {{{used}}} AS batch FROM ({self._answered()})"
+            held_back = f"{PREFIX}answered WHERE ticket IS NOT NULL"
+            named.append(f"{PREFIX}answered AS MATERIALIZED ({answered})")
+            named.append(self._lists("left", {"ticket": "ticket", "id": f"{PREFIX}id"}, held_back))
+            result += f" UNION ALL SELECT {as_they_come} FROM {PREFIX}answered{right} WHERE ticket IS NULL"
+        elif left:
+            named.append(self._gathered("left"))
+        query = f"WITH RECURSIVE {', '.join([*named, self._steps()])} {result}"
+        return filled_table(query, self._left) if self.operation.fills else query

@@ -1,6 +1,7 @@
 """What each connection's current query has handed to Python, and when that is let go."""
 
 import itertools
+import secrets
 import threading
 import weakref
 from collections import defaultdict
@@ -10,7 +11,9 @@ import duckdb
 
 from proxsql.engines.duckdb.macros.background import Job
 from proxsql.engines.duckdb.macros.held import Held
+from proxsql.engines.duckdb.macros.index_files import IndexFiles
 from proxsql.engines.duckdb.macros.interrupts import Watch
+from proxsql.engines.duckdb.macros.streams import Stream
 
 _numbers = itertools.count(1)
 
@@ -20,6 +23,8 @@ class Session:
 
     def __init__(self) -> None:
         self.held = Held()
+        self.files = IndexFiles()
+        self.streams: dict[int, Stream] = {}
         self.jobs: dict[int, Job] = {}
         self._query: int | None = None
         self._ctrl_c: Watch | None = None
@@ -32,7 +37,7 @@ class Session:
             self._query = query
         return self
 
-    def watch_for_ctrl_c(self) -> None:
+    def _watch_for_ctrl_c(self) -> None:
         """Python itself raises it on the main thread, so only DuckDB's own threads need to look at the signal."""
         if threading.current_thread() is not threading.main_thread():
             with self._lock:
@@ -44,7 +49,11 @@ class Session:
                 job.cancel()
             if self._ctrl_c:
                 self._ctrl_c.close()
-            self._query, self._ctrl_c, self.held, self.jobs = None, None, Held(), {}
+            self._query, self._ctrl_c, self.held, self.jobs, self.streams = None, None, Held(), {}, {}
+
+    def add_stream(self, stream: Stream) -> int:
+        self.streams[number := next(_numbers)] = stream
+        return number
 
     def add_job(self, job: Job) -> int:
         with self._lock:
@@ -53,6 +62,7 @@ class Session:
 
     def next_result(self, number: int, deadline: float) -> tuple[Any, bool]:
         """`Job.next`; the job is let go once it is done or has failed."""
+        self._watch_for_ctrl_c()
         job, watch, done = self.jobs[number], self._ctrl_c, True
         try:
             if watch and watch.has_seen_one():
@@ -78,6 +88,7 @@ _tokens: "weakref.WeakKeyDictionary[duckdb.DuckDBPyConnection, int]" = weakref.W
 def session_macro(con: duckdb.DuckDBPyConnection) -> str:
     """The macro by which a connection's queries find its session, which ends with the connection."""
     if con not in _tokens:
-        token = _tokens[con] = next(_numbers)
+        token = _tokens[con] = secrets.randbits(63)  # another connection's session may have wider access to files
+        sessions[token].files = IndexFiles(weakref.ref(con))
         weakref.finalize(con, lambda: sessions.pop(token, Session()).end())
     return f"CREATE OR REPLACE TEMP MACRO __proxsql_session() AS {_tokens[con]};"

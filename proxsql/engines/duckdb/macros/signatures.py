@@ -3,9 +3,19 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from proxsql.engines.duckdb.macros.roles import PREFIX, SEPARATOR, column_options, has_row, roles_of, value_options
+from proxsql.engines.duckdb.macros.roles import (
+    CREATE_INDEX,
+    PREFIX,
+    SEPARATOR,
+    column_options,
+    has_row,
+    operations,
+    roles_of,
+    sql_name,
+    value_options,
+)
 from proxsql.operations.operation import REQUIRED, Operation
-from proxsql.operations.registry import GOWER_FIT, OPERATIONS
+from proxsql.operations.registry import GOWER_FIT
 
 FROM_NAME = "query_table({table})"
 _OWN_NAMES_IN_OTHER = [(), ("other_id",), ("other_on",), ("other_id", "other_on")]
@@ -51,6 +61,7 @@ class _Macro:
         required += ["other", *own_names] if own_names else []
         optional = [*["other"] * (operation.other == "required"), *operation.arguments]
         optional += ["other"] * (operation.other == "optional") + value_options(operation) + column_options(operation)
+        optional += ["other_index"] * (operation.other != "never")
         optional += [f"{PREFIX}unused"] * ("other_on" in own_names)  # overloads must differ in length
         defaulted = [f'"{name}" := NULL' for name in optional if name not in required]
         return ", ".join(["tbl, id, v", *_as_named(required).values(), *defaulted])
@@ -59,6 +70,8 @@ class _Macro:
         """DuckDB cannot default one parameter to another, so `other_id` and `other_on` need overloads."""
         operation = self.operation
         values = _as_named([*operation.arguments, *value_options(operation)])
+        if operation is CREATE_INDEX:
+            values["id_type"] = f"typeof((SELECT id FROM {self.reading.format(table='tbl')}))"
         if operation.takes_pairs:
             values["pairs"] = f"(SELECT list((left_id, right_id)) FROM {self.reading.format(table='pairs')})"
         left = {"id": "id", **_as_named(column_options(operation))}
@@ -69,7 +82,13 @@ class _Macro:
         else:
             inputs["left"] = self._side("tbl", "v", left)
             inputs["right"] = self._side("coalesce(other, tbl)", "other_on" if "other_on" in own_names else "v", right)
-            shape = {"other": "other", "as_written": str("other_on" in own_names)}
+            shape = {"other": "other", "other_index": "other_index", "as_written": str("other_on" in own_names)}
+        if operation.other != "never" and operation.label and not own_names:
+            label, no_rows = (
+                right["label"],
+                f"(SELECT NULL AS {PREFIX}none) LEFT JOIN read_parquet(other_index) ON false",
+            )
+            inputs["kept"] = f"SELECT {label} AS label, concat(alias({label})) AS label_name FROM {no_rows}"
         shape |= _as_named(["within"] * operation.takes_conditions)
         return f"({self._parameters(own_names)}) {self._body(inputs, shape)}"
 
@@ -82,6 +101,6 @@ class _Macro:
 
 
 def table_macros(reading: str) -> list[str]:
-    definitions = {each.sql_name or each.name: _Macro(each, reading).definition() for each in OPERATIONS.values()}
+    definitions = {sql_name(each): _Macro(each, reading).definition() for each in operations().values()}
     definitions["proxsql_measures"] = f"() AS TABLE SELECT unnest({PREFIX}catalogue(0), max_depth := 2)"
     return [f"CREATE OR REPLACE TEMP MACRO {name}{definition};" for name, definition in definitions.items()]

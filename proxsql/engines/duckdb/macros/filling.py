@@ -1,0 +1,62 @@
+"""A result that is the caller's table with its gaps filled. The table stays in SQL, and only new values come back."""
+
+import json
+import re
+from functools import cache
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from proxsql.columns.arrow import whole
+from proxsql.engines.duckdb.macros.roles import PREFIX
+from proxsql.engines.duckdb.macros.written import listed_columns, spelt
+from proxsql.engines.frames.relations import quoted
+from proxsql.errors import ProxsqlError
+from proxsql.operations.attributes import gaps_in
+from proxsql.tables.table import Table
+
+_WITHOUT_FRACTIONS = re.compile(r'^(?:U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(.*?\)|"NULL")')
+
+
+def filled_table(result: str, side: str) -> str:
+    """`result` gives each input row as `id`, and its new values as `filled`."""
+    compared = f"SELECT struct_pack(*COLUMNS(lambda name: NOT starts_with(name, '{PREFIX}'))) FROM {PREFIX}{side}"
+    wider = f"from_json('null', {PREFIX}widened(typeof(id), typeof(({compared}))))"  # the way from text to a type
+    column = f"COLUMNS(* EXCLUDE ({PREFIX}new))"
+    return f"""
+        SELECT coalesce(cast_to_type({PREFIX}new[alias({column})], {column}), {column}) FROM (
+            SELECT unnest(old), filled AS {PREFIX}new
+            FROM (SELECT coalesce(id, {wider}) AS old, filled FROM ({result})))"""
+
+
+@cache
+def widened(row: str, compared: str) -> str:
+    """A struct of the compared columns that could not hold a mean. SQL needs types before it has seen any gap."""
+    with duckdb.connect() as scratch:
+        kinds = {name.lower(): (name, kind) for name, kind in scratch.sqltype(row).children}
+        arguments = [name for name, _ in scratch.sqltype(compared).children]
+    wider = []
+    for written in arguments:
+        names = [written] if written.lower() in kinds else listed_columns(written)
+        is_struct = written.lower() in kinds or written.startswith("struct_pack")
+        if not (names and is_struct and all(name.lower() in kinds for name in names)):
+            example = ", ".join(map(spelt, names or [name for name, _ in kinds.values()][-2:]))
+            raise ProxsqlError(
+                f"it fills the table's own columns, not {written}; name them as in struct_pack({example})"
+            )
+        for name, kind in (kinds[name.lower()] for name in names):
+            if kind.id == "struct":
+                raise ProxsqlError(f"column {name!r} is a struct; unnest it, and name its fields")
+            if (new := _WITHOUT_FRACTIONS.sub("DOUBLE", str(kind))) != str(kind):
+                wider.append(f"{quoted(name)} {new}")
+    return json.dumps(f"STRUCT({', '.join(wider)})" if wider else "NULL")
+
+
+def new_values(table: Table, filled: pa.Array) -> pa.Array:
+    """A struct of the compared columns, NULL wherever the old value stands."""
+    if not pa.types.is_struct(filled.type):
+        return pa.StructArray.from_arrays([filled], [table.name])
+    columns = zip(table.rows.flatten(), map(whole, filled.flatten()), strict=True)
+    new = [pc.if_else(gaps_in(whole(old)), values, None) for old, values in columns]
+    return pa.StructArray.from_arrays(new, filled.type.names)

@@ -1,0 +1,81 @@
+"""Answering left rows as they come, so that a table larger than memory need not be held.
+
+One search of many rows is quicker than many of a chunk, and can check all their ids. So rows are held back for it
+until they grow large, and only the rest are answered chunk by chunk.
+"""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from proxsql.encodings.options import Options
+from proxsql.engines.duckdb.macros.batches import Slotted, slots_of
+from proxsql.engines.duckdb.macros.calls import Call
+from proxsql.engines.duckdb.macros.held import Gathered
+from proxsql.engines.duckdb.macros.roles import is_search
+from proxsql.errors import ProxsqlError
+from proxsql.index.snapshot import Snapshot
+from proxsql.operations.problem import Problem
+from proxsql.runtime.memory import free_memory
+from proxsql.runtime.workers import Workers
+
+HELD_BYTES = 1 << 25
+_SMALL_TABLE_BYTES = 1 << 20  # going through it again for each chunk costs about as much as the chunk does
+_SHARE_OF_MEMORY = 8  # a search needs several working copies of its input
+
+
+def _fits_on_rows(options: Options) -> bool:
+    return bool(options.scale or options.measure.coefficients or (options.model and not options.model.fitted))
+
+
+class Stream:
+    def __init__(self, call: Call) -> None:
+        self.call, self._held = call, 0
+        self._first: Problem | None = None
+        self._lock = threading.Lock()
+
+    @cached_property
+    def _room(self) -> float:
+        """How many bytes of left rows may be held."""
+        right, operation = self.call.right, self.call.operation
+        if isinstance(right, Gathered):
+            if right.rows is None or (_fits_on_rows(self.call.options) and not operation.fits_on_other):
+                return np.inf
+            size = right.rows.get_total_buffer_size()
+        else:
+            size = right.table().rows.nbytes
+        return HELD_BYTES if size <= _SMALL_TABLE_BYTES else max(free_memory() / _SHARE_OF_MEMORY, HELD_BYTES)
+
+    def holds_back(self, rows: pa.ChunkedArray) -> bool:
+        if isinstance(self.call.right, Snapshot) and is_search(self.call.operation):
+            return False
+        self._held += rows.nbytes
+        return self._held <= HELD_BYTES or self._held <= self._room
+
+    def _under_one_fit(self, problem: Problem) -> Problem:
+        """The fit does not depend on the left rows, but would refuse a chunk in which a column happens to be empty."""
+        with self._lock:
+            if self._first is None:
+                try:
+                    self._first = replace(problem, fits_on_other=self.call.operation.fits_on_other)
+                    return replace(problem, fitted=self._first.encoding)
+                except ProxsqlError:
+                    self._first = replace(problem, fits_on_other=True)
+            return replace(problem, fitted=self._first.encoding)
+
+    def answers(self, rows: pa.ChunkedArray, workers: Workers) -> Iterator[tuple[Slotted, np.ndarray]]:
+        """The chunk's results in the order of its rows, and how many each row has."""
+        left = Gathered(rows, np.arange(len(rows), dtype=np.int32))
+        batches = list(self.call.solved(self._under_one_fit(self.call.problem(left, workers)), left))
+        if batches:
+            owner, *slots = slots_of(self.call.operation, indexed=isinstance(self.call.right, Snapshot))
+            owners = np.concatenate([batch[owner].to_numpy() for batch in batches])
+            columns = {slot: pa.concat_arrays([batch[slot] for batch in batches]) for slot in slots}
+            if (np.diff(owners) < 0).any():
+                order = np.argsort(owners, kind="stable")
+                columns = {slot: column.take(order) for slot, column in columns.items()}
+            yield columns, np.bincount(owners, minlength=len(rows))
