@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from proxsql.columns.arrow import whole
-from proxsql.columns.labels import codes, without_blanks
+from proxsql.columns.labels import codes
 from proxsql.errors import ProxsqlError
 from proxsql.maths.model import Measure
 from proxsql.operations.operation import NULL
@@ -35,9 +35,3 @@ def rows_of(ids: pa.Array, table: Table, side: str) -> np.ndarray:
     for at in np.flatnonzero((rows[asked] == NULL) & (asked != NULL)):
         raise ProxsqlError(f"pairs has the {side} {ids[int(at)].as_py()!r}, which is not an id of the table")
     return rows[asked]
-
-
-def label_codes(labels: pa.Array | None) -> np.ndarray:
-    """A number for each label; `NO_LABEL` for NULL, NaN and blank text."""
-    assert labels is not None
-    return codes([without_blanks(labels)], "labels")[0][0]

@@ -20,6 +20,10 @@ _SCARCE = 0.75  # an attribute that more rows lack has a search of its own
 
 def _impute(problem: Problem, k: int, vote: str) -> Iterator[Batch]:
     require_vote(problem.options.measure, vote)
+    if not problem.options.skip:
+        raise ProxsqlError(
+            "rows with gaps have no distances unless missing='skip'; give that, or build the index with it"
+        )
     rows = problem.left.rows
     if len(rows) and len(problem.right) and rows.null_count < len(rows):
         if not pa.types.is_struct(rows.type) and not (is_list(rows.type) and problem.comparison.right.offsets is None):

@@ -14,7 +14,7 @@ from proxsql.operations.operation import REQUIRED, Argument, Batch, Taken
 from proxsql.operations.problem import Problem
 from proxsql.operations.votes import Lists, lists_of, prediction
 
-SCORE_COLUMNS = {"id": Taken.LEFT_ID, "score": pa.float64()}
+_COLUMNS = {"id": Taken.LEFT_ID, "score": pa.float64()}
 
 
 def furthest(lists: Lists) -> np.ndarray:
@@ -61,5 +61,5 @@ def _survey_around(known: Survey, neighbours: np.ndarray) -> None:
         known.add(around)
 
 
-KNN_OUTLIERS = prediction("knn_outliers", _knn_outliers, SCORE_COLUMNS, {"k": Argument(count, REQUIRED)})
-LOF = prediction("lof", _lof, SCORE_COLUMNS, {"k": Argument(count, 20)})
+KNN_OUTLIERS = prediction("knn_outliers", _knn_outliers, _COLUMNS, {"k": Argument(count, REQUIRED)})
+LOF = prediction("lof", _lof, _COLUMNS, {"k": Argument(count, 20)})

@@ -3,8 +3,7 @@
 from proxsql.operations.axioms import CHECK_METRIC
 from proxsql.operations.balance import BALANCE
 from proxsql.operations.classify import KNN_CLASSIFY, KNN_REGRESS
-from proxsql.operations.clusters import HIERARCHICAL, KMEDOIDS, SILHOUETTE
-from proxsql.operations.dbscan import DBSCAN
+from proxsql.operations.clusters import CLUSTERINGS
 from proxsql.operations.explanation import EXPLAIN
 from proxsql.operations.gower_fit import GOWER_FIT
 from proxsql.operations.impute import KNN_IMPUTE
@@ -14,6 +13,5 @@ from proxsql.operations.outliers import KNN_OUTLIERS, LOF
 
 _JOINS = (PAIRWISE, KNN_JOIN, RADIUS_JOIN, MATCH)
 _PREDICTIONS = (KNN_CLASSIFY, KNN_REGRESS, KNN_IMPUTE, KNN_OUTLIERS, LOF)
-_CLUSTERS = (DBSCAN, KMEDOIDS, HIERARCHICAL, SILHOUETTE)
 _REPORTS = (BALANCE, CHECK_METRIC, EXPLAIN, GOWER_FIT)
-OPERATIONS = {operation.name: operation for operation in (*_JOINS, *_PREDICTIONS, *_CLUSTERS, *_REPORTS)}
+OPERATIONS = {operation.name: operation for operation in (*_JOINS, *_PREDICTIONS, *CLUSTERINGS, *_REPORTS)}
