@@ -20,6 +20,14 @@ def from_table(right: np.ndarray, dist: np.ndarray) -> Nearest:
     return Nearest(left[listed.ravel()], right[listed], dist[listed], rank[listed.ravel()], starts)
 
 
+def as_table(found: Nearest, rows: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The lines of neighbours and of distances that `from_table` takes, for these left rows."""
+    places = found.starts[rows, None] + np.arange(k)
+    listed = places < found.starts[rows + 1, None]
+    places = np.where(listed, places, 0)
+    return np.where(listed, found.right[places], NO_NEIGHBOUR), np.where(listed, found.dist[places], np.nan)
+
+
 def merged(first: Nearest, second: Nearest, k: int) -> Nearest:
     """The k nearest of both, which searched different right rows for the same left ones."""
     out, starts = np.empty((4, len(first.left) + len(second.left)), np.int64), np.zeros_like(first.starts)

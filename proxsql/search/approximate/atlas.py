@@ -3,6 +3,8 @@
 import math
 import threading
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +14,9 @@ from proxsql.runtime.memory import require_memory
 from proxsql.runtime.workers import Workers
 from proxsql.search import search
 from proxsql.search.approximate.calibration import Effort, assured_recall, calibrate, sample_size
-from proxsql.search.approximate.chart import Chart, Request
+from proxsql.search.approximate.chart import Chart, OneRow, Request
 from proxsql.search.approximate.space import Space
-from proxsql.search.merging import from_table, merged
+from proxsql.search.merging import as_table, from_table, merged
 from proxsql.search.radius import widened
 from proxsql.search.results import Nearest
 from proxsql.search.searcher import Searcher
@@ -26,6 +28,7 @@ _ROWS_A_NEIGHBOUR = 50
 _EXACT_WORK = 1.6  # of one pair, in estimates
 _BUILDING_WORK = 20  # of one row, in estimates, over the root of the number of rows
 _SAMPLES_IN_A_BATCH = 8  # fewer queries than this many samples cannot pay for measuring one
+_USUAL_SAMPLE = 1024
 _MOSTLY_ALLOWED = 0.7
 
 
@@ -49,6 +52,8 @@ class Atlas:
         self._right: Slots | None = None
         self._charts: dict[int, Chart] = {}
         self._usual: dict[tuple[int, int, float], Effort | None] = {}
+        self._one_row: dict[tuple[int, int, float], OneRow | None] = {}
+        self._last_mask: tuple[np.ndarray | None, bool] = (None, True)
         self._building = threading.RLock()
 
     @property
@@ -110,18 +115,22 @@ class Atlas:
     ) -> dict[int, Effort]:
         """The effort for each group whose chart meets the recall with less work than an exact search."""
         efforts: dict[int, Effort | None] = {}
-        samples, budgets, sampled = {}, {}, np.full(len(request.comparison.left), NO_GROUP)
+        samples, sampled = {}, np.full(len(request.comparison.left), NO_GROUP)
+        is_plain = not request.conditions and self._allows_most(request.allowed)
         for group, rows in queries.items():
             size = sample_size(len(rows), recall)
-            if len(rows) < _SAMPLES_IN_A_BATCH * size:
-                efforts[group] = self.usual_effort(group, request, recall, workers)
-            elif (budget := self._budget(request, rows, group)) > 0:
-                samples[group], budgets[group] = _sample(rows, size), budget
-                sampled[samples[group]] = group
-        truth = exact(sampled, math.inf) if samples else None
-        for group, rows in samples.items():
-            assert truth is not None
-            efforts[group] = self._calibrated(request, group, rows, truth, budgets[group], recall, workers)
+            efforts[group] = usual = self._usual_effort(group, request.k, recall, workers) if is_plain else None
+            if len(rows) < _SAMPLES_IN_A_BATCH * size or (budget := self._budget(request, rows, group)) <= 0:
+                continue
+            sample = _Sample(request._replace(radius=math.inf), self.chart(group, workers), _some(rows, size), budget)
+            if usual:  # the chart has proved itself against exact answers, so its utmost can stand in for them
+                truth = sample.chart.search(sample.request, sample.rows, usual.utmost(), workers)[0]
+                efforts[group] = calibrate(partial(sample.trial, truth, workers), usual, recall, may_lower=False)
+            else:
+                samples[group], sampled[sample.rows] = sample, group
+        if samples:
+            found = exact(sampled, math.inf)
+            efforts |= {group: sample.effort(found, recall, workers) for group, sample in samples.items()}
         return {group: effort for group, effort in efforts.items() if effort is not None}
 
     def _budget(self, request: Request, rows: np.ndarray, group: int) -> float:
@@ -136,41 +145,50 @@ class Atlas:
         building = 0 if self._searcher else _BUILDING_WORK * len(right) ** 1.5 / len(rows)
         return pairs * _EXACT_WORK - building
 
-    def _calibrated(
-        self,
-        request: Request,
-        group: int,
-        rows: np.ndarray,
-        truth: Nearest,
-        budget: float,
-        recall: float,
-        workers: Workers,
-    ) -> Effort | None:
-        chart, unbounded = self.chart(group, workers), request._replace(radius=math.inf)
+    def _allows_most(self, allowed: np.ndarray | None) -> bool:
+        if allowed is None:
+            return True
+        last, verdict = self._last_mask
+        if allowed is not last:
+            verdict = bool(np.count_nonzero(allowed) >= _MOSTLY_ALLOWED * len(allowed))
+            self._last_mask = allowed, verdict
+        return verdict
 
-        def trial(effort: Effort) -> tuple[float, float]:
-            found, _, work = chart.search(unbounded, rows, effort, workers)
-            return assured_recall(found, truth, rows), work / len(rows) / budget
-
-        return calibrate(trial, Effort.first(request.k), recall)
-
-    def usual_effort(self, group: int, request: Request, recall: float, workers: Workers) -> Effort | None:
+    def _usual_effort(self, group: int, k: int, recall: float, workers: Workers) -> Effort | None:
         """For queries that are too few to measure: the effort that the stored rows need to find each other."""
-        allowed, k = request.allowed, request.k
-        is_narrow = request.conditions or (
-            allowed is not None and np.count_nonzero(allowed) < _MOSTLY_ALLOWED * len(allowed)
-        )
-        if self._searcher is None or is_narrow:
-            return None
-        if (group, k, recall) not in self._usual:
+        if self._searcher is not None and (group, k, recall) not in self._usual:
             right, sampled = self.right.in_group(group), np.full(len(self._groups), NO_GROUP)
-            rows = _sample(right, max(sample_size(len(right), recall), 1024))
+            rows = _some(right, max(sample_size(len(right), recall), _USUAL_SAMPLE))
             sampled[rows] = group
-            truth = self._searcher.nearest(self._comparison, Groups(sampled, self._groups), k, math.inf, workers)
-            own = Request(self._comparison, k)
-            self._usual[group, k, recall] = self._calibrated(own, group, rows, truth, len(right), recall, workers)
-        return self._usual[group, k, recall]
+            found = self._searcher.nearest(self._comparison, Groups(sampled, self._groups), k, math.inf, workers)
+            sample = _Sample(Request(self._comparison, k), self.chart(group, workers), rows, len(right))
+            self._usual[group, k, recall] = sample.effort(found, recall, workers)
+        return self._usual.get((group, k, recall))
+
+    def one_row(self, group: int, k: int, recall: float, allowed: np.ndarray | None) -> OneRow | None:
+        """The search for one plain vector; None if an exact one serves better."""
+        if (group, k, recall) not in self._one_row:
+            workers = Workers()
+            is_large = group in self.large_groups(self._comparison, k, recall)
+            effort = self._usual_effort(group, k, recall, workers) if is_large else None
+            self._one_row[group, k, recall] = effort and OneRow(self.chart(group, workers), self._comparison, k, effort)
+        return self._one_row[group, k, recall] if self._allows_most(allowed) else None
 
 
-def _sample(rows: np.ndarray, size: int) -> np.ndarray:
+class _Sample(NamedTuple):
+    request: Request
+    chart: Chart
+    rows: np.ndarray
+    budget: float
+
+    def trial(self, truth: np.ndarray, workers: Workers, effort: Effort) -> tuple[float, float]:
+        found, _, work = self.chart.search(self.request, self.rows, effort, workers)
+        return assured_recall(found, truth), work / len(self.rows) / self.budget
+
+    def effort(self, exact: Nearest, recall: float, workers: Workers) -> Effort | None:
+        truth = as_table(exact, self.rows, self.request.k)[0]
+        return calibrate(partial(self.trial, truth, workers), Effort.first(self.request.k), recall)
+
+
+def _some(rows: np.ndarray, size: int) -> np.ndarray:
     return np.sort(np.random.default_rng(1).choice(rows, min(size, len(rows)), replace=False))

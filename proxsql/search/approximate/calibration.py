@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from proxsql.search.collect import NO_NEIGHBOUR
-from proxsql.search.results import Nearest
 
 _STANDARD_ERRORS = 2.5  # by this many the sample must exceed the figure, so that all rows together meet it
-_MOST_TRIALS = 14
-_STEP, _CLOSE_ENOUGH = 1.5, 1.06
+_MOST_TRIALS = 16
+_LEAST_STEP, _MOST_STEP = 1.03, 1.6
 _LEAST_REACH = 0.01
 
 
@@ -23,47 +22,50 @@ class Effort(NamedTuple):
     def first(k: int) -> "Effort":
         return Effort(0.15, k + max(3, k // 4))
 
+    def utmost(self) -> "Effort":
+        """Every cell that can hold a neighbour, and room for far more error in the estimates."""
+        return Effort(1.0, 3 * self.shortlist)
+
 
 def sample_size(queries: int, recall: float) -> int:
     """Large enough to hold a dozen misses, and larger where a narrower margin saves more than it costs."""
     return max(min(max(queries // 64, 256), 2048), math.ceil(12 / (1 - recall)))
 
 
-def assured_recall(found: np.ndarray, truth: Nearest, rows: np.ndarray) -> float:
-    """A lower bound on the mean recall of all queries, from the neighbours found for a sample of `rows`."""
-    counts = truth.starts[rows + 1] - truth.starts[rows]
-    owners = np.repeat(np.arange(len(rows)), counts)
-    true = truth.right[np.arange(len(owners)) + np.repeat(truth.starts[rows] - (np.cumsum(counts) - counts), counts)]
-    stride = max(true.max(), found.max()) + 2
-    is_found = np.isin(owners * stride + true, np.arange(len(rows))[:, None] * stride + found)
-    shares = (np.bincount(owners, is_found) / counts)[truth.right[truth.starts[rows]] != NO_NEIGHBOUR]
+def assured_recall(found: np.ndarray, truth: np.ndarray) -> float:
+    """A lower bound on the mean recall of all queries, from a sample's lines of found and of true neighbours."""
+    lines, counts = np.arange(len(truth))[:, None] << 33, (truth != NO_NEIGHBOUR).sum(axis=1)
+    is_found = np.isin(lines + truth, lines + found) & (truth != NO_NEIGHBOUR)
+    shares = is_found.sum(axis=1)[counts > 0] / counts[counts > 0]
     shares = np.append(shares, 0.0)  # a sample may lack the rare rows that fail outright
     return shares.mean() - _STANDARD_ERRORS * shares.std() / math.sqrt(len(shares)) if len(shares) > 1 else 0.0
 
 
-def calibrate(trial: Callable[[Effort], tuple[float, float]], start: Effort, recall: float) -> Effort | None:
+def calibrate(
+    trial: Callable[[Effort], tuple[float, float]], start: Effort, recall: float, *, may_lower: bool = True
+) -> Effort | None:
     """`trial` gives an assured recall, and its work as a share of an exact search's. None if exact is quicker."""
-    effort, too_little, enough, before = start, 0.0, None, -1.0
+    effort, too_little, before, best = start, 0.0, 0.0, None
+    aim = recall + (1 - recall) / 10
     for _ in range(_MOST_TRIALS):
         assured, work = trial(effort)
         if assured >= recall:
-            enough, enough_work = effort, work
-            if assured < recall + (1 - recall) / 8 or effort.reach <= _LEAST_REACH:
+            best = effort, work
+            if assured < 2 * aim - recall or effort.reach <= _LEAST_REACH or not may_lower:
                 break
         elif work >= 1:
             return None
-        elif enough is None and (
-            effort.reach >= 1 or (effort.reach > 0.3 and assured - before < (recall - assured) / 4)
-        ):
+        elif best is None and (effort.reach >= 1 or (effort.reach > 0.3 and assured - before < (recall - assured) / 8)):
             # More cells do not help, so the estimates are too coarse to tell the nearest rows apart.
-            effort, too_little, before = Effort(start.reach, 3 * effort.shortlist), 0.0, -1.0
+            effort, too_little, before = Effort(start.reach, 3 * effort.shortlist), 0.0, 0.0
             continue
         else:
             too_little, before = effort.reach, assured
-        if enough is None:
-            effort = effort._replace(reach=effort.reach * _STEP)
-        elif enough.reach < too_little * _CLOSE_ENOUGH:
+        enough = math.inf if best is None else best[0].reach
+        if enough < too_little * _LEAST_STEP**2:
             break
-        else:
-            effort = effort._replace(reach=math.sqrt(too_little * enough.reach) or enough.reach / _STEP)
-    return enough if enough is not None and enough_work < 1 else None
+        # The share that is missed falls about exponentially with the reach.
+        step = min(max(math.log1p(-aim) / math.log1p(-max(assured, 0.01)), 1 / _MOST_STEP), _MOST_STEP)
+        reach = min(max(effort.reach * step, too_little * _LEAST_STEP), enough / _LEAST_STEP)
+        effort = effort._replace(reach=reach)
+    return best[0] if best is not None and best[1] < 1 else None

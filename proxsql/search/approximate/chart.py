@@ -1,8 +1,9 @@
 """One partition's right rows in cells, searched with a given effort."""
 
 import math
+import threading
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from proxsql.search.approximate.cells import Cells
 from proxsql.search.approximate.probe import PROBE, search_cells
 from proxsql.search.approximate.space import Space
 from proxsql.search.collect import NO_NEIGHBOUR
+from proxsql.search.lookup import with_one_left_row
+from proxsql.search.radius import widened
 
 _PLANES_IN_A_TASK = 1 << 21
 
@@ -66,3 +69,29 @@ class Chart:
         step = max(math.ceil(len(rows) / (rounds * workers.threads)), 32)
         work = workers.run([partial(run, slice(first, first + step)) for first in range(0, len(rows), step)])
         return right, dist, sum(work)
+
+
+class OneRow:
+    """Searches a chart for one vector at a time, on records that each thread sets up once."""
+
+    def __init__(self, chart: Chart, comparison: Comparison, k: int, effort: Effort) -> None:
+        self._chart, self._comparison, self._k, self._effort = chart, comparison, k, effort
+        self._local = threading.local()
+
+    def _set_up(self) -> tuple[Any, ...]:
+        request = Request(with_one_left_row(self._comparison), self._k)
+        record, point = self._chart.record(request, self._effort, Workers()), self._chart.space.room(1)
+        return record, request.comparison.left.values, point, np.zeros(1, np.int64), *request.blank(1)
+
+    def __call__(self, vector: np.ndarray, radius: float, allowed: np.ndarray | None) -> tuple[list[int], list[float]]:
+        own = self._local.__dict__
+        record, values, point, first_row, right, dist = own.get("call") or own.setdefault("call", self._set_up())
+        if own.get("radius") != radius or own.get("allowed") is not allowed:
+            own.update(radius=radius, allowed=allowed)
+            record.update(radius=widened(radius), allowed=0 if allowed is None else allowed)
+        values[0] = vector
+        right.fill(NO_NEIGHBOUR)
+        search_cells(record.value, self._chart.space.place(values, point, True), first_row, right, dist)
+        rows = right[0].tolist()
+        count = len(rows) if rows[-1] != NO_NEIGHBOUR else rows.index(NO_NEIGHBOUR)
+        return rows[:count], dist[0, :count].tolist()

@@ -11,8 +11,10 @@ import numpy as np
 
 from proxsql.compiler.addresses import address_of, call_int, layout, lowest_bit, scratch, view
 from proxsql.compiler.jit import allocating, helper, inline, loop
+from proxsql.compiler.prefetch import prefetch
 from proxsql.compiler.simd.rounded import TERMS, Term
 from proxsql.compiler.simd.tiles import PANEL, STRIP
+from proxsql.rows.base import SCORER
 from proxsql.rows.comparison import distance
 from proxsql.rows.conditions import meets
 from proxsql.search.approximate.cells import (
@@ -29,6 +31,7 @@ from proxsql.search.approximate.cells import (
 PROBE = layout("scorer allowed conditions self_join k shortlist stop", "reach radius", cells=CELLS)
 HIT_WORK = 4
 _PANELS_IN_A_TILE = 8
+_ROWS_AHEAD = 4
 _VALUE_WORDS, _HIT_WORDS = STRIP * _PANELS_IN_A_TILE * PANEL // 2, STRIP * _PANELS_IN_A_TILE
 # A shortlist's entry is the bits of an estimate, then a row, so that ties go to the lower row.
 _ROW_MASK = (1 << 32) - 1
@@ -47,6 +50,15 @@ def _may_pair(probe: Any, left: int, right: int) -> bool:
     return meets(probe.conditions, left, right)
 
 
+@inline
+def _insert(shortlist: np.ndarray, entry: int) -> None:
+    """Keep the list sorted and drop its last, with no branch to mispredict."""
+    before = 0
+    for place in range(len(shortlist)):
+        own = shortlist[place]
+        shortlist[place], before = min(own, max(before, entry)), own
+
+
 @helper
 def _take_hits(probe: Any, left: int, shortlist: np.ndarray, hits: np.ndarray, values: int, first_place: int) -> int:
     estimates = view(values, np.int32, len(hits) * PANEL)
@@ -56,14 +68,11 @@ def _take_hits(probe: Any, left: int, shortlist: np.ndarray, hits: np.ndarray, v
         while bits:
             column = panel * PANEL + lowest_bit(bits)
             bits &= bits - 1
-            entry, place = np.int64(estimates[column]) << 32 | rows[column], len(shortlist) - 1
+            entry = np.int64(estimates[column]) << 32 | rows[column]
             looked_at += 1
-            if entry < shortlist[place] and _may_pair(probe, left, rows[column]):
-                while place and entry < shortlist[place - 1]:
-                    shortlist[place] = shortlist[place - 1]
-                    place -= 1
-                shortlist[place] = entry
-                looked_at += (len(shortlist) - place) >> 5
+            if entry < shortlist[len(shortlist) - 1] and _may_pair(probe, left, rows[column]):
+                _insert(shortlist, entry)
+                looked_at += len(shortlist) >> 5
     return looked_at
 
 
@@ -139,8 +148,13 @@ def _to_planes(cells: Any, home: int, squares: np.ndarray) -> None:
 
 @helper
 def _confirm(probe: Any, left: int, shortlist: np.ndarray, right: np.ndarray, dist: np.ndarray) -> None:
-    found = 0
-    for entry in shortlist:
+    found, stored = 0, view(probe.scorer, SCORER, 1)[0].right
+    for ahead in range(len(shortlist) + _ROWS_AHEAD):
+        if ahead < len(shortlist):
+            prefetch(stored.ready + (shortlist[ahead] & _ROW_MASK) * stored.ready_stride, stored.ready_stride)
+        if ahead < _ROWS_AHEAD:
+            continue
+        entry = shortlist[ahead - _ROWS_AHEAD]
         row = entry & _ROW_MASK
         true = distance(probe.scorer, left, row) if entry < _EMPTY else np.nan
         if not true <= probe.radius:

@@ -49,19 +49,25 @@ class Space:
         step = 1 + _VALUES_AT_ONCE // self.width
         return [slice(first, first + step) for first in range(0, count, step)]
 
+    def room(self, count: int) -> np.ndarray:
+        return np.zeros((count, self.width), np.float32)
+
+    def place(self, values: np.ndarray, out: np.ndarray, are_queries: bool) -> np.ndarray:
+        _narrow(self._map.place(values), self._origin, self._scale, self._length, are_queries, out)
+        return out
+
     def _fill(self, side: Rows, rows: np.ndarray, out: np.ndarray, are_queries: bool) -> np.ndarray:
         for part in self._parts(len(rows)):
-            placed = self._map.place(side.ready[rows[part]])
-            _narrow(placed, self._origin, self._scale, self._length, are_queries, out[part])
+            self.place(side.ready[rows[part]], out[part], are_queries)
         return out
 
     def stored(self, side: Rows, rows: np.ndarray, workers: Workers) -> np.ndarray:
-        out = np.zeros((len(rows), self.width), np.float32)
+        out = self.room(len(rows))
         workers.by_rows(len(rows), self.width, lambda part: self._fill(side, rows[part], out[part], False))
         return out
 
     def queries(self, side: Rows, rows: np.ndarray) -> np.ndarray:
-        return self._fill(side, rows, np.zeros((len(rows), self.width), np.float32), True)
+        return self._fill(side, rows, self.room(len(rows)), True)
 
 
 @loop

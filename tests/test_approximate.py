@@ -1,0 +1,142 @@
+"""A stated recall is met, with true distances, on rows and queries of many kinds."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.spatial.distance import cdist
+
+import proxsql
+from proxsql.search.approximate.chart import Chart
+
+K, CHECKED = 10, 1000
+
+
+def rows_of(count, seed=0, width=24):
+    """Clusters of unequal spread on a subspace, with some noise."""
+    shape, random = np.random.default_rng(0), np.random.default_rng(seed + 1)
+    centres, spreads, axes = shape.normal(size=(30, 6)), shape.uniform(0.2, 1, 30), shape.normal(size=(6, width))
+    own = random.integers(0, 30, count)
+    inner = centres[own] + spreads[own, None] * random.normal(size=(count, 6))
+    return inner @ axes + 0.1 * random.normal(size=(count, width))
+
+
+@pytest.fixture
+def charted(monkeypatch):
+    """How many queries each approximate search had."""
+    sizes, search = [], Chart.search
+    monkeypatch.setattr(Chart, "search", lambda *args: sizes.append(len(args[2])) or search(*args))
+    return sizes
+
+
+def true_distances(queries, rows, measure="euclidean"):
+    return -queries[:CHECKED] @ rows.T if measure == "dot" else cdist(queries[:CHECKED], rows, measure)
+
+
+def recall_of(result, dist, k=K):
+    """`dist` is infinite for pairs that are not allowed."""
+    found = result.filter(pl.col("left_id") < len(dist)).drop_nulls()
+    left, right = found["left_id"].to_numpy(), found["right_id"].to_numpy()
+    np.testing.assert_allclose(found["dist"], dist[left, right], 1e-9, 1e-12)
+    wanted = np.minimum(np.isfinite(dist).sum(axis=1), k)
+    assert np.array_equal(np.bincount(left, minlength=len(dist)), wanted)
+    assert found.equals(found.sort("left_id", "dist", "right_id")) and found.n_unique(["left_id", "right_id"]) == len(
+        found
+    )
+    return np.mean(dist[left, right] <= np.partition(dist, k - 1)[:, k - 1][left])
+
+
+@pytest.mark.parametrize(
+    ("measure", "recall", "k"), [("euclidean", 0.95, K), ("cosine", 0.99, K), ("dot", 0.9, K), ("euclidean", 0.8, 1)]
+)
+def test_a_self_join(measure, recall, k, charted):
+    rows = rows_of(15_000)
+    result, dist = proxsql.knn_join(rows, k=k, measure=measure, recall=recall), true_distances(rows, rows, measure)
+    np.fill_diagonal(dist, np.inf)
+    assert recall_of(result, dist, k) >= recall and len(rows) in charted
+    assert result.equals(proxsql.knn_join(rows, k=k, measure=measure, recall=recall, threads=3))
+
+
+UNLIKE = {
+    "alike": lambda queries: queries,
+    "noise": lambda queries: np.random.default_rng(0).normal(size=queries.shape) * queries.std(),
+    "shifted": lambda queries: queries + 3,
+    "between": lambda queries: (queries + queries[::-1]) / 2,
+    "stretched": lambda queries: queries * 3,
+}
+
+
+@pytest.mark.parametrize("change", UNLIKE)
+def test_queries_unlike_the_rows(change, charted):
+    rows, queries = rows_of(12_000), UNLIKE[change](rows_of(6000, 1))
+    index, dist = proxsql.Index(rows, recall=0.95), true_distances(queries, rows)
+    assert recall_of(proxsql.knn_join(queries, rows, k=K, recall=0.95), dist) >= 0.95
+    assert recall_of(proxsql.knn_join(queries, index, k=K), dist) >= 0.95
+    few = proxsql.knn_join(queries[:CHECKED], index, k=K)
+    assert recall_of(few, dist) >= 0.95
+    assert change != "alike" or charted.count(len(queries)) == 2
+    assert [each for row in queries[:20] for each in index.nearest(row)] == few[: 20 * K, 1:3].rows()
+    assert recall_of(proxsql.knn_join(queries[:CHECKED], index, k=K, recall=1), dist) == 1
+
+
+def test_partitions_conditions_and_rows_without_distances(charted):
+    rows, random = rows_of(26_000), np.random.default_rng(0)
+    shop, day, home = random.choice(3, len(rows), p=[0.96, 0.03, 0.01]), random.permutation(len(rows)), rows[:, 0] // 4
+    rows[5] = np.nan
+    table = pl.DataFrame({"v": rows, "shop": shop, "day": day, "home": home})
+    result = proxsql.knn_join(table, k=K, partition_by="shop", before="day", recall=0.9, on="v")
+    dist = np.nan_to_num(true_distances(rows, rows), nan=np.inf)
+    dist[shop[:CHECKED, None] != shop] = np.inf
+    assert recall_of(result, np.where(day < day[:CHECKED, None], dist, np.inf)) >= 0.9
+    result = proxsql.knn_join(table, k=K, partition_by="shop", differ_by="home", recall=0.9, on="v")
+    assert recall_of(result, np.where(home != home[:CHECKED, None], dist, np.inf)) >= 0.9
+    assert charted.count((shop == 0).sum() - (shop[5] == 0)) == 2
+
+
+def test_an_index_that_changes():
+    rows, queries = rows_of(12_000), rows_of(CHECKED, 1)
+    index, dist = proxsql.Index(rows[:11_500], recall=0.95), true_distances(queries, rows)
+    index.add(rows[11_500:])
+    index.remove(gone := np.flatnonzero(rows[:, 0] > np.quantile(rows[:, 0], 0.8)))
+    dist[:, gone] = np.inf
+    assert recall_of(proxsql.knn_join(queries, index, k=K), dist) >= 0.95
+    assert {id % 50 for id, _ in index.nearest(queries[0], where="id % 50 = 7")} == {7}
+    radius = np.sort(dist[0])[3]
+    assert 0 < len(found := index.nearest(queries[0], radius=radius)) <= 4 and found[-1][1] <= radius * (1 + 1e-9)
+
+
+AWKWARD = {
+    "no structure": lambda rows: np.random.default_rng(0).normal(size=rows.shape),
+    "piles of near copies": lambda rows: rows[np.arange(len(rows)) % 300] + 1e-5 * rows,
+    "copies": lambda rows: rows[np.arange(len(rows)) % 3],
+    "one wild row": lambda rows: np.vstack([rows[:-1], rows[-1:] * 1e40]),
+    "tiny": lambda rows: rows * 1e-60,
+    "one column dominates": lambda rows: rows * np.append(1e6, np.ones(rows.shape[1] - 1)),
+}
+
+
+@pytest.mark.parametrize("change", AWKWARD)
+def test_awkward_rows(change):
+    rows = AWKWARD[change](rows_of(10_000))
+    dist = true_distances(rows, rows)
+    np.fill_diagonal(dist, np.inf)
+    assert recall_of(proxsql.knn_join(rows, k=K, recall=0.95), dist) >= 0.95
+
+
+def test_small_tables_and_other_measures_stay_exact(charted):
+    for rows, options in [(rows_of(500), {}), (rows_of(9000, width=10), {"measure": "manhattan"})]:
+        assert proxsql.knn_join(rows, k=3, recall=0.5, **options).equals(proxsql.knn_join(rows, k=3, **options))
+    assert not charted
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("features", ["", "+avx,+avx2,+fma"])
+def test_other_processors(features):
+    if features and "+avx2" not in proxsql.compiler.cache.TARGET_FEATURES:
+        pytest.skip("this processor lacks AVX2")
+    settings = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
+    test = f"{__file__}::test_a_self_join[euclidean-0.95-10]"
+    subprocess.run([sys.executable, "-m", "pytest", "-q", test], env=settings, check=True)
