@@ -18,7 +18,7 @@ from proxsql.engines.frames.call import Call
 from proxsql.engines.frames.inputs import open_source, read_pairs
 from proxsql.errors import ProxsqlError, blame, whole_number
 from proxsql.index import file
-from proxsql.index.lookup import Lookup
+from proxsql.index.one_row import RowSearch
 from proxsql.index.searching import allowed_by_segment
 from proxsql.index.snapshot import Names, Snapshot
 from proxsql.runtime.workers import Workers
@@ -49,7 +49,7 @@ class Index:
 
     def _start(self, snapshot: Snapshot, threads: int) -> None:
         self._threads, self._changing = threads, threading.Lock()
-        self._lookup = Lookup(snapshot, threads)
+        self._lookup = RowSearch(snapshot, threads)
         self._filter: _Filter | None = None
 
     @classmethod
@@ -110,7 +110,7 @@ class Index:
                 raise ProxsqlError(f"the rows have ids in {call.left.id!r}, but the index numbers its rows; drop them")
             table = call.left.read(call.options)
             with self._changing:
-                self._lookup = Lookup(self.snapshot.add(table, self._workers("Index.add")), self._threads)
+                self._lookup = RowSearch(self.snapshot.add(table, self._workers("Index.add")), self._threads)
 
     def remove(self, ids: Any) -> None:
         """Remove the rows with these ids. If one is not in the index, that is an error and nothing is removed.
@@ -121,7 +121,7 @@ class Index:
         1
         """
         with blame("Index.remove"), self._changing:
-            self._lookup = Lookup(self.snapshot.remove(_read_ids(ids), self._workers("Index.remove")), self._threads)
+            self._lookup = RowSearch(self.snapshot.remove(_read_ids(ids), self._workers("Index.remove")), self._threads)
 
     def only(self, ids: Any) -> "Index":
         """A new Index of the rows with these ids, under the same fit.

@@ -14,6 +14,7 @@ from proxsql.rows.groups import NO_GROUP, Groups
 from proxsql.runtime.workers import Workers
 from proxsql.search.approximate.atlas import Atlas
 from proxsql.search.approximate.chart import Request
+from proxsql.search.lookup import Lookup
 from proxsql.search.results import Nearest
 from proxsql.search.searcher import Searcher
 from proxsql.tables.keys import group_codes
@@ -48,6 +49,11 @@ class Segment:
             return self.searcher.nearest(request.comparison, both, request.k, radius, workers, request.allowed)
 
         return self.atlas.nearest(request, groups, recall, exact, workers)
+
+    @cached_property
+    def lookup(self) -> Lookup | None:
+        """The exact search for one vector, if the rows have one."""
+        return self.searcher.lookup(self._comparison, Workers()) if len(self) else None
 
     def compared_with(self, column: pa.Array, workers: Workers) -> Comparison:
         return self.encoding.compare(self.encoding.encode(column, workers, self.rows), self.rows)

@@ -13,6 +13,7 @@ from proxsql.columns.names import field_names, find_column
 from proxsql.errors import ProxsqlError
 from proxsql.index.segment import Segment
 from proxsql.index.snapshot import Snapshot
+from proxsql.rows.dense import DenseRows
 from proxsql.runtime.workers import Workers
 from proxsql.search.approximate.chart import Request
 from proxsql.search.collect import NO_NEIGHBOUR
@@ -20,11 +21,12 @@ from proxsql.search.collect import NO_NEIGHBOUR
 _MOST_KEYS_REMEMBERED = 1 << 16
 
 
-class Lookup:
+class RowSearch:
     """Searches a snapshot for one row at a time."""
 
     def __init__(self, snapshot: Snapshot, threads: int) -> None:
         self.snapshot, self._threads = snapshot, threads
+        self._recall, self._check = snapshot.encoding.options.recall, snapshot.encoding.options.measure.check
         self._live = [part.live for part in snapshot.parts]
         kind = snapshot.parts[0].segment.table.rows.type
         self._columns = field_names(kind)
@@ -43,11 +45,13 @@ class Lookup:
         if len(groups) == 1:
             segment = snapshot.parts[0].segment
             rows, dists = self._search(segment, row, vector, k, radius, groups[0], masks[0])
+            self._check()
             return list(zip(segment.ids_at(rows), dists, strict=True))
         found = []
         for at, (segment, _) in enumerate(snapshot.parts):
             rows, dists = self._search(segment, row, vector, k, radius, groups[at], masks[at])
             found += [(dist, at, each, id) for dist, each, id in zip(dists, rows, segment.ids_at(rows), strict=True)]
+        self._check()
         found.sort()
         if any(a[0] == b[0] and a[1] != b[1] for a, b in pairwise(found)):  # a tie goes to the lower id
             found.sort(key=lambda each: (each[0], snapshot.places[each[1]][each[2]]))
@@ -56,11 +60,19 @@ class Lookup:
     def _search(
         self, segment: Segment, row: Any, vector: Any, k: int, radius: float, group: int, allowed: np.ndarray | None
     ) -> tuple[list[int], list[float]]:
-        encoding, workers = segment.encoding, Workers(self._threads)
-        comparison = encoding.compare(encoding.encode_one(row, segment.rows), segment.rows)
-        request = Request(comparison, k, radius, allowed)
-        found = segment.nearest(request, np.array([group]), encoding.options.recall, workers)
-        encoding.options.measure.check()
+        """By the quickest way that takes this row. `vector` is its encoded values, if they were plain to see."""
+        encoding, recall, encoded = segment.encoding, self._recall, None
+        if vector is None:
+            encoded = encoding.encode_one(row, segment.rows)
+            is_plain = type(encoded) is DenseRows and encoded.usable[0] and not encoded.gaps and recall is None
+            vector = encoded.values[0].astype(np.float64) if is_plain else None
+        elif recall is not None and (approximate := segment.atlas.one_row(group, k, recall, allowed)):
+            return approximate(vector, radius, allowed)
+        if vector is not None and (look := segment.lookup) and (quick := look(vector, k, radius, group, allowed)):
+            return quick
+        left = encoding.encode_one(row, segment.rows) if encoded is None else encoded
+        request = Request(encoding.compare(left, segment.rows), k, radius, allowed)
+        found = segment.nearest(request, np.array([group]), recall, Workers(self._threads))
         return ([], []) if found.right[0] == NO_NEIGHBOUR else (found.right.tolist(), found.dist.tolist())
 
     def _split(self, row: Any) -> tuple[Any, tuple[Any, ...]]:
