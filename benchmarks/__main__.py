@@ -41,12 +41,17 @@ def main():
     warnings.simplefilter("ignore")
 
     results = json.loads(arguments.results.read_text()) if arguments.results and arguments.results.exists() else {}
+    disagreements = []
     for suite in arguments.suites or SUITES:
         module, function = SUITES.get(suite, suite).split(".")
         results[suite] = []
         for case in getattr(importlib.import_module(f"benchmarks.{module}"), function)():
             if re.search(arguments.only, f"{case.group}: {case.detail}"):
-                row = measure(case)
+                try:
+                    row = measure(case)
+                except AssertionError as disagreement:
+                    disagreements.append(str(disagreement))
+                    continue
                 results[suite].append(dataclasses.asdict(row))
                 print(report.line(row), flush=True)
         if arguments.results:
@@ -54,6 +59,8 @@ def main():
     rows = [Row(**row) for suite in dict.fromkeys([*SUITES, *results]) for row in results.get(suite, [])]
     if below := sorted((row for row in rows if row.ratio < row.target), key=lambda row: row.ratio / row.target):
         print("\nBelow target, worst first:", *map(report.line, below), sep="\n")
+    if disagreements:
+        raise SystemExit("\n".join(disagreements))
     if arguments.docs:
         report.write_docs(rows)
 

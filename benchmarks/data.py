@@ -23,7 +23,9 @@ def blobs(count, width, dtype=np.float64, seed=0, centres=40):
 
 def bits(count, width, seed=0):
     rng = np.random.default_rng(seed)
-    return rng.random((count, width), np.float32) < rng.uniform(0.05, 0.3, (count, 1))
+    flags = rng.random((count, width), np.float32) < rng.uniform(0.05, 0.3, (count, 1))
+    flags[np.arange(count), rng.integers(0, width, count)] = True  # libraries disagree about rows with no flag
+    return flags
 
 
 def places(count, seed=0):

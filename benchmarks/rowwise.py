@@ -34,17 +34,17 @@ _FORMULAS = {
     "canberra": lambda a, b: (abs(a - b) / (abs(a) + abs(b))).sum(axis=1),
     "braycurtis": lambda a, b: abs(a - b).sum(axis=1) / (a + b).sum(axis=1),
     "hamming": lambda a, b: (a != b).sum(axis=1),
-    "cosine": _cosine,
-    "correlation": lambda a, b: _cosine(_centred(a), _centred(b)),
-    "spearman": lambda a, b: _cosine(_centred(rankdata(a, axis=1)), _centred(rankdata(b, axis=1))),
+    "cosine": lambda a, b: 1 - _cosine(a, b),
+    "correlation": lambda a, b: 1 - _cosine(_centred(a), _centred(b)),
+    "spearman": lambda a, b: 1 - _cosine(_centred(rankdata(a, axis=1)), _centred(rankdata(b, axis=1))),
     "angular": lambda a, b: np.arccos(_cosine(a, b)) / np.pi,
-    "tanimoto": lambda a, b: (both := _dot(a, b)) / (_dot(a, a) + _dot(b, b) - both),
-    "dot": _dot,
+    "tanimoto": lambda a, b: 1 - (both := _dot(a, b)) / (_dot(a, a) + _dot(b, b) - both),
+    "dot": lambda a, b: -_dot(a, b),
     "seuclidean": lambda a, b: np.sqrt(_dot(gap := a - b, gap / np.ones(a.shape[1]))),
     "mahalanobis": lambda a, b: np.sqrt(_dot(gap := a - b, gap @ np.eye(a.shape[1]))),
     "haversine": _haversine,
     "jensenshannon": lambda p, q: np.sqrt((rel_entr(p, m := (p + q) / 2) + rel_entr(q, m)).sum(axis=1) / 2),
-    "hellinger": lambda p, q: np.sqrt(1 - np.sqrt(p * q).sum(axis=1)),
+    "hellinger": lambda p, q: np.sqrt(abs(1 - np.sqrt(p * q).sum(axis=1))),
     "chisquare": lambda p, q: ((p - q) ** 2 / (p + q)).sum(axis=1) / 2,
     "total_variation": lambda p, q: abs(p - q).sum(axis=1) / 2,
 }
@@ -55,9 +55,13 @@ def distances(name, a, b, option=""):
     if option == "skip":
         known = ~np.isnan(a + b)
         a, b = np.where(known, a, 0), np.where(known, b, 0)
+        if name == "euclidean":
+            return _FORMULAS[name](a, b) * np.sqrt(a.shape[1] / known.sum(axis=1))
     if measure.family == "set":
         pairs = zip(map(set, a.tolist()), map(set, b.tolist()), strict=True)
-        return np.array([len(x & y) / len(x | y) for x, y in pairs])
+        counts = np.array([(len(x & y), len(x), len(y)) for x, y in pairs], float).T
+        ratio = measure.from_dot(*counts)
+        return ratio.unlike / ratio.whole
     if measure.family == "binary":
         a, b = a.astype(bool, copy=False), b.astype(bool, copy=False)
         count = (

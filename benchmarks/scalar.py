@@ -1,7 +1,9 @@
 """The scalar functions in DuckDB and Polars, and the time to a first answer."""
 
+import os
 import subprocess
 import sys
+import tempfile
 
 import duckdb
 import numpy as np
@@ -44,6 +46,11 @@ def total(con, expression, source="t"):
     return lambda: con.execute(f"SELECT sum({expression}) FROM {source}").fetchall()
 
 
+def same_totals(ours, peer, theirs):
+    """Signed terms cancel, which leaves a float32 peer's rounding in the total."""
+    return np.allclose(ours, theirs, 1e-4, 1.0)
+
+
 def with_lambdas(con, template, a, b, source):
     """The two usual spellings of a loop over two lists."""
     spellings = {
@@ -70,7 +77,12 @@ def in_duckdb():
                 for ours, theirs in BUILT_INS.items():
                     peers = {f"{kind}_*": total(con, f"{kind}_{theirs}({pair})", source) for kind in ("array", "list")}
                     yield Case(
-                        group, f"{ours}, {type_name}[{width}]", total(con, f"{ours}({pair})", source), peers, target
+                        group,
+                        f"{ours}, {type_name}[{width}]",
+                        total(con, f"{ours}({pair})", source),
+                        peers,
+                        target,
+                        same_totals,
                     )
         for ours, template in LAMBDAS.items():
             rows = data.bits(1000, 128) if "jaccard" in ours else data.normal(1000, 128, dtype)
@@ -82,6 +94,8 @@ def in_duckdb():
                 total(con, ours.format(a="s.a", b="u.a"), "t s, t u"),
                 {name: Sampled(run, 0.05) for name, run in peers.items()},
                 20,
+                same_totals,
+                total(con, ours.format(a="s.a", b="u.a"), "t s, t u WHERE s.id <= 50"),
             )
 
 
@@ -128,14 +142,24 @@ def in_polars():
 
 
 def start_up():
-    def process(code):
-        return lambda: subprocess.run([sys.executable, "-c", code], check=True)
+    """A new process, against one that only imports the libraries."""
 
-    first = "import proxsql; proxsql.connect().sql('SELECT cosine_sim([1, 2]::FLOAT[2], [3, 4]::FLOAT[2])').fetchall()"
-    yield Case(
-        "Start to first answer",
-        "warm cache",
-        process(first),
-        {"the three imports": process("import duckdb, numba, pyarrow")},
-        1 / 2.5,
-    )
+    def process(code, empty_cache=False):
+        def run():
+            with tempfile.TemporaryDirectory() as folder:
+                settings = {"NUMBA_CACHE_DIR": folder} if empty_cache else {}
+                return float(subprocess.check_output([sys.executable, "-c", code], env=os.environ | settings))
+
+        return run
+
+    imports = {
+        "importing duckdb, numba, polars and pyarrow": process("import duckdb, numba, polars, pyarrow; print(7)")
+    }
+    rows = "WITH t(id, v) AS (VALUES (1, [0, 0]), (2, [3, 4]))"
+    for name, query in (
+        ("scalar", "SELECT manhattan_dist([0, 0], [3, 4])"),
+        ("join", f"{rows} SELECT dist FROM knn_join('t', id, v, k := 1, measure := 'manhattan')"),
+    ):
+        code = f"import proxsql; print(proxsql.connect().sql({query!r}).fetchall()[0][0])"
+        yield Case("Start to first answer", f"{name}, warm cache", process(code), imports, 1 / 2.5)
+        yield Case("Start to first answer", f"{name}, empty cache", process(code, True), imports, 1 / 4)

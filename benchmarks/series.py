@@ -49,10 +49,6 @@ def _with_bounds(left, right, band):
     return np.array(found)
 
 
-def _same_start(ours, peer, theirs):
-    return np.allclose(ours[: len(theirs)], theirs)
-
-
 def warping():
     _by_aeon(*[_series("walks", 2, 9, 0)] * 2, 2)  # compiles
     for kind, length, band in [
@@ -72,6 +68,6 @@ def warping():
             name: Sampled(partial(_nearest_in, each, left[:8], right, band), 8 / 200) for name, each in blocks.items()
         }
         peers["dtaidistance with LB_Keogh"] = Sampled(partial(_with_bounds, left[:8], right, band), 8 / 200 * THREADS)
-        yield Case("dtw kNN", detail, nearest, peers, 5, _same_start)
+        yield Case("dtw kNN", detail, nearest, peers, 5)
         peers = {name: Sampled(partial(each, left[:8], right, band), 8 / 200) for name, each in blocks.items()}
-        yield Case("dtw matrix", detail, partial(proxsql.matrix, left, right, **options), peers, 2, _same_start)
+        yield Case("dtw matrix", detail, partial(proxsql.matrix, left, right, **options), peers, 2)

@@ -12,9 +12,9 @@ from sklearn.preprocessing import StandardScaler
 import proxsql
 import proxsql.polars as px
 from benchmarks import data, rowwise
-from benchmarks.harness import THREADS, Case, Sampled
+from benchmarks.harness import THREADS, Case, Converted, Sampled
 from benchmarks.scalar import connect, load, select, total
-from benchmarks.tables import FAISS_METRICS, IN_SCIPY, K, faiss_flat
+from benchmarks.tables import FAISS_METRICS, IN_SCIPY, K, faiss_flat, in_sql
 from proxsql.maths import registry
 
 WIDTH = 32
@@ -45,6 +45,14 @@ def _rows(measure, count, dtype, option, seed):
     return rows
 
 
+def _values(con, expression):
+    return lambda: con.execute(f"SELECT {expression} FROM t").to_arrow_table()
+
+
+def _by_row(con, expression):
+    return Converted(total(con, expression), lambda _: _values(con, expression)())
+
+
 def scalar_functions():
     """The peer is what the engine has built in, or else NumPy on rows that are already exported."""
     connections = {"DuckDB native": connect(), "DuckDB Arrow": connect("arrow")}
@@ -63,14 +71,14 @@ def scalar_functions():
             export = partial(con.execute, f"SELECT a, b FROM t LIMIT {some}")
             peers = {
                 "export and NumPy": Sampled(
-                    lambda e=export, n=numpy: (e().to_arrow_table(), n["NumPy"].run()), some / count
+                    lambda e=export, n=numpy: (e().to_arrow_table(), n["NumPy"].run())[1], some / count
                 )
             }
             if measure.name in BUILT_INS and not option:
-                peers["list_*"] = total(con, f"{BUILT_INS[measure.name]}(a, b)")
+                peers["list_*"] = _by_row(con, f"{BUILT_INS[measure.name]}(a, b)")
             if measure.name == "set_jaccard":
-                peers["list_*"] = total(con, "len(list_intersect(a, b)) / list_unique(a || b)")
-            yield Case(f"Sweep: {interface}", detail, total(con, call), peers, GOAL)
+                peers["list_*"] = _by_row(con, "1 - len(list_intersect(a, b)) / list_unique(a || b)")
+            yield Case(f"Sweep: {interface}", detail, total(con, call), peers, GOAL, answer=_values(con, call))
         frame, expression = pl.DataFrame({"a": a, "b": b}), getattr(px, f"{measure.name}_dist")("a", "b", **extras)
         for interface in ("eager", "lazy"):
             yield Case(
@@ -78,18 +86,25 @@ def scalar_functions():
             )
 
 
+def _nearest_in(block):
+    """Each row's K least distances to others; row i of the block is column i."""
+    np.fill_diagonal(block, np.inf)
+    return np.sort(np.partition(block, min(K, block.shape[1] - 1))[:, :K])
+
+
 def _by_matrix(measure, rows, some, **options):
     """The nearest rows from a block of all distances: SciPy's where it has the measure, else NumPy's."""
 
     def search():
-        if measure.name in IN_SCIPY and "missing" not in options:
-            block = cdist(rows[:some], rows, IN_SCIPY[measure.name], **options)
+        if measure.name in IN_SCIPY:
+            block = cdist(rows[:some], rows, IN_SCIPY[measure.name], **options) * (
+                WIDTH if measure.name == "hamming" else 1
+            )
         else:
-            block = [
-                rowwise.distances(measure.name, np.broadcast_to(row, rows.shape), rows, options.get("missing", ""))
-                for row in rows[:some]
-            ]
-        return np.argpartition(block, K + 1)
+            block = np.array(
+                [rowwise.distances(measure.name, np.broadcast_to(row, rows.shape), rows) for row in rows[:some]]
+            )
+        return _nearest_in(block)
 
     return Sampled(search, some / len(rows))
 
@@ -100,25 +115,40 @@ def _peers(measure, rows, option, keys):
 
     def scikit_learn(rows, queries=None, **options):
         model = NearestNeighbors(n_neighbors=min(K + 1, len(rows)), n_jobs=THREADS, **options)
-        return model.fit(rows).kneighbors(rows[:queries])
+        return model.fit(rows).kneighbors(rows[:queries])[0][:, 1:]
 
     if option == "partitions":
-        groups = np.split(rows[np.argsort(keys)], np.cumsum(np.bincount(keys))[:-1])
-        return {"SciPy by group": lambda: [np.argsort(cdist(group, group, name))[:, : K + 1] for group in groups]}
+        groups = np.split(rows[np.argsort(keys, kind="stable")], np.cumsum(np.bincount(keys))[:-1])
+        places = np.argsort(np.argsort(keys, kind="stable"))
+        by_group = Converted(
+            lambda: [_nearest_in(cdist(each, each, name)) for each in groups], lambda found: np.vstack(found)[places]
+        )
+        return {"SciPy by group": by_group}
     if option == "scale":
-        return {"FAISS flat": lambda: faiss_flat(scaled := StandardScaler().fit_transform(rows), scaled, name)()}
+        return {
+            "FAISS flat": Converted(
+                lambda: faiss_flat(scaled := StandardScaler().fit_transform(rows), scaled, name).run(), np.sqrt
+            )
+        }
     if option == "weights":
-        return {"FAISS flat": lambda: faiss_flat(weighted := rows * np.arange(1, WIDTH + 1) ** 0.5, weighted, name)()}
+        return {
+            "FAISS flat": Converted(
+                lambda: faiss_flat(weighted := rows * np.arange(1, WIDTH + 1) ** 0.5, weighted, name).run(), np.sqrt
+            )
+        }
     if option == "skip":
         return {"scikit-learn": Sampled(partial(scikit_learn, rows, 1000, metric="nan_euclidean"), 1000 / count)}
-    peers = {
-        "SciPy" if name in IN_SCIPY else "NumPy": _by_matrix(measure, rows, some, **{"p": 3} if measure.takes_p else {})
-    }
-    if name in FAISS_METRICS:
+    fitted = {"minkowski": {"p": 3}, "seuclidean": {"V": rows.var(axis=0, ddof=1)}}.get(name, {})
+    fitted = {"VI": np.linalg.inv(np.cov(rows.T))} if name == "mahalanobis" else fitted
+    peers = {"SciPy" if name in IN_SCIPY else "NumPy": _by_matrix(measure, rows, some, **fitted)}
+    if name in FAISS_METRICS and name != "dot":  # under dot a row need not be its own nearest
         queries = rows[:2000]
-        peers["FAISS flat"] = Sampled(faiss_flat(queries, rows, name, K + 1), len(queries) / count)
+        timed = Sampled(faiss_flat(queries, rows, name, K + 1), len(queries) / count)
+        peers["FAISS flat"] = Converted(timed, lambda found: found[:, 1:])
     if name == "haversine":
-        peers["scikit-learn"] = partial(scikit_learn, np.radians(rows), metric=name)
+        peers["scikit-learn"] = Converted(
+            partial(scikit_learn, np.radians(rows), metric=name), lambda arcs: arcs * 6371.0088
+        )
     return peers
 
 
@@ -155,10 +185,6 @@ def table_functions():
         named = ", ".join(
             f"{name} := {value if name == 'partition_by' else repr(value)}" for name, value in options.items()
         )
-        yield Case(
-            "Sweep: SQL table macros",
-            detail,
-            total(con, "dist", f"knn_join('t', id, v, k := {K}, {named})"),
-            peers,
-            GOAL,
-        )
+
+        timed, answer = in_sql(con, f"knn_join('t', id, v, k := {K}, {named})")
+        yield Case("Sweep: SQL table macros", detail, timed, peers, GOAL, answer=answer)

@@ -13,8 +13,8 @@ from sklearn.neighbors import BallTree, NearestNeighbors
 
 import proxsql
 from benchmarks import data
-from benchmarks.harness import THREADS, Case, Sampled
-from benchmarks.scalar import connect, load
+from benchmarks.harness import THREADS, Case, Converted, Sampled
+from benchmarks.scalar import connect, load, total
 from proxsql.maths import registry
 
 IN_SCIPY = {"manhattan": "cityblock", "supremum": "chebyshev", "matching": "hamming"} | {
@@ -45,8 +45,12 @@ def condensed():
             rows = data.for_measure(measure, count, width)
             slowness = width if name == "mahalanobis" else 16 if name in ("minkowski", "jensenshannon") else 1
             some = min(int((2e8 / width / slowness) ** 0.5), len(rows))
-            extra = {"VI": np.eye(width)} if name == "mahalanobis" else options
-            peer = Sampled(partial(pdist, rows[:some], theirs, **extra), (some / len(rows)) ** 2)
+            fitted = {"seuclidean": {"V": rows.var(axis=0, ddof=1)}}.get(name, options)
+            extra = {"VI": np.linalg.inv(np.cov(rows.T))} if name == "mahalanobis" else fitted
+            timed = Sampled(partial(pdist, rows[:some], theirs, **extra), (some / len(rows)) ** 2)
+            peer = Converted(
+                timed, lambda found, last=some - 1, unit=width if name == "hamming" else 1: found[:last] * unit
+            )
             ours = partial(proxsql.matrix, rows, measure=name, condensed=True, threads=1, **options)
             group = f"Condensed matrix, {'binary' if binary else 'numeric'} measures"
             yield Case(group, f"{name}, {width} wide", ours, {"SciPy pdist": peer}, 50 if binary else 5)
@@ -59,7 +63,10 @@ def square():
             for name, theirs in (("euclidean", "sqeuclidean"), ("cosine", "cosine")):
                 peers = {
                     "scikit-learn": partial(pairwise_distances, rows, metric=name),
-                    "SimSIMD": partial(simsimd.cdist, rows, rows, theirs, threads=THREADS),
+                    "SimSIMD": Converted(
+                        partial(simsimd.cdist, rows, rows, theirs, threads=THREADS),
+                        np.sqrt if name == "euclidean" else np.asarray,
+                    ),
                 }
                 group = f"Square matrix, {'up to' if width <= 64 else 'over'} 64 wide"
                 detail = f"{name}, {np.dtype(dtype)}, {width} wide"
@@ -73,14 +80,27 @@ def faiss_flat(queries, rows, name, k=K):
             faiss.normalize_L2(left), faiss.normalize_L2(right)
         index = faiss.IndexFlat(rows.shape[1], FAISS_METRICS[name])
         index.add(right)
-        return index.search(left, k + (queries is rows))
+        return index.search(left, k + (queries is rows))[0][:, int(queries is rows) :]
 
-    return search
+    return Converted(
+        search, {"euclidean": np.sqrt, "cosine": lambda sim: 1 - sim, "dot": np.negative}.get(name, np.asarray)
+    )
 
 
 def scikit_learn(queries, rows, name, **options):
     model = NearestNeighbors(n_neighbors=K, metric=IN_SCIPY[name], n_jobs=THREADS, **options)
-    return lambda: model.fit(rows).kneighbors(None if queries is rows else queries)
+    return lambda: model.fit(rows).kneighbors(None if queries is rows else queries)[0]
+
+
+def in_sql(con, join):
+    """The join with its distances summed, and with them in order."""
+    return total(con, "dist", join), lambda: con.execute(
+        f"SELECT dist FROM {join} ORDER BY left_id, rank"
+    ).to_arrow_table()
+
+
+def _without_itself(found):
+    return found[0][:, 1:]
 
 
 def _wide_inputs():
@@ -98,10 +118,8 @@ def neighbours():
         for name in ("euclidean", "cosine"):
             peer = {"FAISS flat": faiss_flat(left, left, name)}
             yield Case("kNN self-join", f"{name}, {label}", partial(proxsql.knn_join, left, k=K, measure=name), peer, 2)
-            query = f"SELECT sum(dist) FROM knn_join('t', id, a, k := {K}, measure := '{name}')"
-            yield Case(
-                "kNN self-join, in SQL", f"{name}, {label}", lambda query=query: con.execute(query).fetchall(), peer, 2
-            )
+            timed, answer = in_sql(con, f"knn_join('t', id, a, k := {K}, measure := '{name}')")
+            yield Case("kNN self-join, in SQL", f"{name}, {label}", timed, peer, 2, answer=answer)
             ours = partial(proxsql.knn_join, left, right, k=K, measure=name)
             yield Case(
                 "kNN between two tables", f"{name}, {label}", ours, {"FAISS flat": faiss_flat(left, right, name)}, 1.3
@@ -125,14 +143,12 @@ def neighbours():
             )
 
     load(con, v=data.normal(20_000, 128, np.float32))
-    nearest = f"SELECT count(*) FROM (FROM t LIMIT 100) q JOIN t NEAREST {K + 1} BY DISTANCE array_distance(q.v, t.v)"
-    yield Case(
-        "knn_join in SQL",
-        "20,000 rows, 128 wide",
-        lambda: con.execute(f"SELECT sum(dist) FROM knn_join('t', id, v, k := {K})").fetchall(),
-        {"NEAREST join": Sampled(lambda: con.execute(nearest).fetchall(), 100 / 20_000)},
-        100,
-    )
+    nearest = f"""
+        SELECT array_distance(q.v, t.v) AS dist FROM (FROM t WHERE id <= 100) q
+        JOIN t NEAREST {K + 1} BY DISTANCE array_distance(q.v, t.v) WHERE q.id <> t.id ORDER BY q.id, dist"""
+    timed, answer = in_sql(con, f"knn_join('t', id, v, k := {K})")
+    peers = {"NEAREST join": Sampled(lambda: con.execute(nearest).fetchall(), 100 / 20_000)}
+    yield Case("knn_join in SQL", "20,000 rows, 128 wide", timed, peers, 100, answer=answer)
 
 
 def few_columns():
@@ -149,11 +165,12 @@ def few_columns():
             "kNN on 1 M rows, few columns",
             f"{width} wide",
             partial(proxsql.knn_join, rows, k=K),
-            {"SciPy cKDTree": tree},
+            {"SciPy cKDTree": Converted(tree, _without_itself)},
         )
 
     places = data.places(1_000_000)
     ball = BallTree(np.radians(places), metric="haversine")
-    peer = Sampled(partial(ball.query, np.radians(places[:20_000]), K + 1), 0.02)
+    timed = Sampled(partial(ball.query, np.radians(places[:20_000]), K + 1), 0.02)
+    peer = Converted(timed, lambda found: _without_itself(found) * 6371.0088)
     ours = partial(proxsql.knn_join, places, k=K, measure="haversine", threads=1)
     yield Case("Haversine kNN, 1 M points", "one thread", ours, {"scikit-learn BallTree": peer}, 5)
