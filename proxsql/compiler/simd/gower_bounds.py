@@ -4,7 +4,7 @@ A distance is at most L exactly when Σ w·(difference − L) is at most 0 over 
 attribute, so one that a box's rows may lack adds the lower of its own term and 0.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 
@@ -18,13 +18,15 @@ from proxsql.maths.registry import lookup
 LANES = 16
 TABLE_ROWS = 1024  # items that are equal modulo this count as equal, which can only lower a bound
 WORD = 64  # a text's later characters all count as matched
+_SUMS = ("unlike", "compared", "shared")
 
 # `values` and `weights` hold each axis's lanes, both 0 for a gap. `scales` turn an axis's differences into shares.
 # `columns` holds the right slots' points, an axis every `stride` values.
 STRIP = layout(
-    "width scales values weights parts part_count columns stride",
+    "width scales values weights parts part_count columns stride varying varying_count",
     limits=np.dtype((np.float64, LANES)),
     needs=np.dtype((np.float64, LANES)),  # the least weight that a row must share
+    **dict.fromkeys(_SUMS, np.dtype((np.float64, LANES))),
 )
 # A text or set attribute. `table` holds, for each item, each lane's positions that have it; for a set, 1.
 PART = layout("axis is_text table left_offsets left_items offsets items", lengths=np.dtype((np.int64, LANES)))
@@ -51,6 +53,10 @@ class _Fields:
         return Bits(self.at(name).load(0, LANES, I64))
 
 
+def _edge(box: Integer, axis: Integer) -> list[Lanes]:
+    return [_Fields(box + axis * EDGE.itemsize, EDGE).floats(name, 1) for name in ("low", "high", "cap", "known")]
+
+
 def box_kernel(asymmetric: bool) -> int:
     """`(strip, box)`: the lanes for which the box may hold a row within the limit."""
 
@@ -58,8 +64,7 @@ def box_kernel(asymmetric: bool) -> int:
         strip = _Fields(address, STRIP)
         limits, excess, shared = strip.floats("limits"), *(Variable(flow.constant(0.0, LANES)) for _ in range(2))
         with flow.range(0, strip["width"]) as axis:
-            edge = _Fields(box + axis * EDGE.itemsize, EDGE)
-            low, high, cap, known = (edge.floats(name, 1) for name in ("low", "high", "cap", "known"))
+            low, high, cap, known = _edge(box, axis)
             x, weights = strip["values"].load(axis * LANES, LANES), strip["weights"].load(axis * LANES, LANES) * known
             gap = minimum(abs(x - minimum(maximum(x, low), high)) * strip["scales"].load(axis), 1.0)
             term = minimum(gap - limits, cap)
@@ -97,31 +102,61 @@ def _part_differences(flow: Flow, part: _Fields, number: Integer) -> Lanes:
     return found.get()
 
 
-class _Sums(NamedTuple):
-    unlike: Variable  # Σ w·difference
-    compared: Lanes  # Σ w
-    allowance: Lanes  # the most that `unlike` may be
+class _Sums:
+    """Σ w·difference, the weight compared, and the weight known on both sides, which counts absent pairs too."""
+
+    def __init__(self, asymmetric: bool, start: Callable[[str], Lanes]) -> None:
+        self.variables = {
+            name: Variable(start(name).spread(LANES)) for name in _SUMS if asymmetric or name != "compared"
+        }
+        self.unlike, self.shared = self.variables["unlike"], self.variables["shared"]
+        self.compared = self.variables.get("compared", self.shared)
+
+    def add(self, x: Lanes, y: Lanes, weights: Lanes, scale: Lanes) -> None:
+        gap = minimum(scale.constant(1.0), abs(x - y) * scale)  # in this order, it is never NaN
+        self.unlike.set(multiply_add(weights, gap, self.unlike.get()))
+        self.shared.set(self.shared.get() + weights)
+        if self.compared is not self.shared:
+            self.compared.set(self.compared.get() + where(maximum(x, y) > ABSENT, weights, 0.0))
 
 
-def _sums(flow: Flow, strip: _Fields, slot: Integer, lane: Integer | None, asymmetric: bool) -> _Sums:
-    """The strip's rows against one right slot or, given a `lane`, that row against the slots from there on."""
-    own, others = (LANES, 1) if lane is None else (1, LANES)
-    values, all_weights, limits, needs = (
-        start if lane is None else start + lane * 8
-        for start in (strip["values"], strip["weights"], strip.at("limits"), strip.at("needs"))
-    )
-    columns, stride, scales = strip["columns"] + slot * 8, strip["stride"], strip["scales"]
-    unlike, compared, shared = (Variable(flow.constant(0.0, LANES)) for _ in range(3))
-    with flow.range(0, strip["width"]) as axis:
-        x, y = values.load(axis * LANES, own), columns.load(axis * stride, others)
-        weights = where(y == y, all_weights.load(axis * LANES, own), 0.0)
-        gap = minimum(flow.constant(1.0), abs(x - y) * scales.load(axis))  # in this order, it is never NaN
-        unlike.set(multiply_add(weights, gap, unlike.get()))
-        shared.set(shared.get() + weights)
-        if asymmetric:
-            compared.set(compared.get() + where(maximum(x, y) > ABSENT, weights, 0.0))
-    total = (compared if asymmetric else shared).get()
-    return _Sums(unlike, total, where(shared.get() >= needs.load(0, own), limits.load(0, own) * total, -1.0))
+def leaf_kernel(asymmetric: bool) -> int:
+    """`(strip, box)`: sum over the axes on which a leaf's rows agree, as most labels do, and list the others."""
+
+    def trace(flow: Flow, address: Integer, box: Integer) -> Integer:
+        strip, builder = _Fields(address, STRIP), flow.builder
+        sums, count = _Sums(asymmetric, lambda name: flow.constant(0.0)), Variable(flow.constant(0, 1, I64))
+        values, weights, scales, varying = (strip[name] for name in ("values", "weights", "scales", "varying"))
+        with flow.range(0, strip["width"]) as axis:
+            low, high, cap, known = _edge(box, axis)
+            varies = (known > 0.0) & ((low < high) | (cap == 0.0))
+            counted = weights.load(axis * LANES, LANES) * where(varies, 0.0, known)
+            sums.add(values.load(axis * LANES, LANES), low, counted, scales.load(axis))
+            varying.store(Integer(builder, count.get().lane()), Lanes(builder, axis.value))
+            count.set((Bits(count.get()) + Bits(varies.convert("zext", I64))).lanes)
+        for name, variable in (sums.variables | {"varying_count": count}).items():
+            strip.at(name).store(0, variable.get())
+        return box
+
+    return traced(("gower_leaf", asymmetric), trace)
+
+
+def _finish(flow: Flow, strip: _Fields, slot: Integer, lane: Integer | None, asymmetric: bool) -> tuple[_Sums, Lanes]:
+    """A leaf's sums over every axis, and the most that `unlike` may be.
+
+    They are of the strip's rows against one right slot or, given a `lane`, of that row against the slots from there.
+    """
+
+    def own(start: Integer, index: Integer | int = 0) -> Lanes:
+        return start.load(index, LANES) if lane is None else start.load(lane + index)
+
+    sums, columns = _Sums(asymmetric, lambda name: own(strip.at(name))), strip["columns"] + slot * 8
+    with flow.range(0, strip["varying_count"]) as index:
+        axis = strip["varying"].load_integer(index)
+        y = columns.load(axis * strip["stride"], 1 if lane is None else LANES)
+        weights = where(y == y, own(strip["weights"], axis * LANES), 0.0)
+        sums.add(own(strip["values"], axis * LANES), y, weights, strip["scales"].load(axis))
+    return sums, where(sums.shared.get() >= own(strip.at("needs")), own(strip.at("limits")) * sums.compared.get(), -1.0)
 
 
 def lane_kernel(asymmetric: bool) -> int:
@@ -133,11 +168,11 @@ def lane_kernel(asymmetric: bool) -> int:
     def trace(flow: Flow, address: Integer, lane: Integer, first: Integer, stop: Integer, bounds: Integer) -> Integer:
         builder, near = flow.builder, Variable(flow.constant(0, 1, I64))
         with flow.range(first, stop, LANES) as slot:
-            unlike, compared, allowance = _sums(flow, _Fields(address, STRIP), slot, lane, asymmetric)
-            within = unlike.get() <= allowance
+            sums, allowance = _finish(flow, _Fields(address, STRIP), slot, lane, asymmetric)
+            within = sums.unlike.get() <= allowance
             with builder.if_then(within.any()):
                 near.set(near.get() | Lanes(builder, builder.shl(within.bits(), (slot - first).value)))
-                bounds.store(slot - first, unlike.get() / compared)
+                bounds.store(slot - first, sums.unlike.get() / sums.compared.get())
         return Integer(builder, near.get().lane())
 
     return traced(("gower_lane", asymmetric), trace)
@@ -149,7 +184,8 @@ def parts_kernel(asymmetric: bool) -> int:
     def trace(flow: Flow, address: Integer, first: Integer, stop: Integer, bounds: Integer, near: Integer) -> Integer:
         strip, builder, found = _Fields(address, STRIP), flow.builder, Variable(flow.constant(0, LANES, I64))
         with flow.range(first, stop) as slot:
-            unlike, compared, allowance = _sums(flow, strip, slot, None, asymmetric)
+            sums, allowance = _finish(flow, strip, slot, None, asymmetric)
+            unlike = sums.unlike
             with flow.block() as leave_if, flow.range(0, strip["part_count"]) as index:
                 leave_if(builder.not_((unlike.get() <= allowance).any()))
                 part = _Fields(strip["parts"] + index * PART.itemsize, PART)
@@ -157,7 +193,7 @@ def parts_kernel(asymmetric: bool) -> int:
                 with builder.if_then((number == number).any()):
                     gap = _part_differences(flow, part, Integer(builder, builder.fptosi(number.lane(), I64)))
                     unlike.set(multiply_add(strip["weights"].load(part["axis"] * LANES, LANES), gap, unlike.get()))
-            bounds.store((slot - first) * LANES, unlike.get() / compared)
+            bounds.store((slot - first) * LANES, unlike.get() / sums.compared.get())
             found.set(found.get() | (Bits((unlike.get() <= allowance).convert("zext", I64)) << slot - first).lanes)
         near.store(0, found.get())
         return stop

@@ -19,6 +19,7 @@ from proxsql.compiler.simd.gower_bounds import (
     WORD,
     box_kernel,
     lane_kernel,
+    leaf_kernel,
     parts_kernel,
 )
 from proxsql.maths.gower import ASYMMETRIC, GOWER
@@ -34,7 +35,7 @@ _PAIRS_IN_A_TASK = 1 << 25
 _SORTED_ASIDE_FROM = 1 << 20
 _EDGE_BYTES, _BOUNDS = EDGE.itemsize, LEAF_ROWS * LANES
 # `cover` is the share of a row's known weight that another must have, and `least` the weight that any pair needs.
-_TREE = layout("box leaf nodes node_count boxes left_points weights depth", "cover least slack")
+_TREE = layout("box leaf rows nodes node_count boxes left_points weights depth", "cover least slack")
 
 
 class GowerTree(Strategy):
@@ -72,7 +73,8 @@ class GowerTree(Strategy):
         tree = Record(
             _TREE,
             box=box_kernel(asymmetric),
-            leaf=parts_kernel(asymmetric) if len(parts) else lane_kernel(asymmetric),
+            leaf=leaf_kernel(asymmetric),
+            rows=parts_kernel(asymmetric) if len(parts) else lane_kernel(asymmetric),
             nodes=right.nodes,
             node_count=len(right.nodes),
             boxes=self._boxes,
@@ -96,6 +98,7 @@ class GowerTree(Strategy):
                 weights=weights,
                 columns=self._columns,
                 stride=self._columns.shape[1],
+                varying=np.empty(len(values), np.int64),
                 parts=own,
                 part_count=len(own),
             )
@@ -200,7 +203,8 @@ def _search(search: Any, blocks: np.ndarray, roots: np.ndarray, tree: Any, strip
                 node = nodes[stack[depth]]
                 if search.mirror and node.stop <= first:
                     continue
-                lanes = call_int(tree.box, address, tree.boxes + stack[depth] * strip.width * _EDGE_BYTES)
+                box = tree.boxes + stack[depth] * strip.width * _EDGE_BYTES
+                lanes = call_int(tree.box, address, box)
                 if not lanes or (search.k and not _could_win_a_tie(search, first, lanes, node.lowest_row)):
                     continue
                 if node.lower:
@@ -208,14 +212,15 @@ def _search(search: Any, blocks: np.ndarray, roots: np.ndarray, tree: Any, strip
                     stack[depth], stack[depth + 1] = node.lower + 1 - upper_is_nearer, node.lower + upper_is_nearer
                     depth += 2
                     continue
+                call_int(tree.leaf, address, box)
                 if strip.part_count:
-                    call_int(tree.leaf, address, node.first, node.stop, bounds, address_of(found))
+                    call_int(tree.rows, address, node.first, node.stop, bounds, address_of(found))
                 while lanes:
                     lane, lanes = lowest_bit(lanes), lanes & lanes - 1
                     if strip.part_count:
                         near, own, step = found[lane], bounds + 8 * lane, LANES
                     else:
-                        near, own, step = call_int(tree.leaf, address, lane, node.first, node.stop, bounds), bounds, 1
+                        near, own, step = call_int(tree.rows, address, lane, node.first, node.stop, bounds), bounds, 1
                     if near:
                         _confirm_best_first(search, first + lane, node, near, own, step, tree.slack)
                         _read_limit(search, tree, strip, first, lane)

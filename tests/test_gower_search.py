@@ -1,0 +1,61 @@
+"""Gower's tree against a full matrix."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from test_gower_parts import KINDS, people
+
+import proxsql
+from proxsql import Gower
+from proxsql.search.strategies.registry import forced, watched
+
+PLAIN = {name: KINDS[name] for name in ("asymmetric", "ordinal")}
+LONG = ["".join(letters) for letters in np.random.default_rng(0).choice(list("ab c漢ѡ"), (40, 90))]
+CASES = {
+    "plain": (["lat", "age", "city"], {}),
+    "ties": (["city", "size", "age"], {"weights": {"age": 0}}),
+    "asymmetric": (["lat", "age", "city", "pet", "size"], PLAIN | {"weights": {"pet": 5, "age": 0.1}}),
+    "counted": (["lat", "age", "city", "pet", "size"], PLAIN | {"min_compared": 3}),
+    "places": (["lon", "lat", "city"], {"places": KINDS["places"]}),
+    "long text": (["name", "note"], {"text": ["name", "note"], "weights": {"note": 3}}),
+    "every kind": (["name", "tags", "lon", "lat", "age", "city", "pet", "size"], KINDS | {"weights": "balanced"}),
+}
+
+
+def rows(count, seed, gaps):
+    rng = np.random.default_rng(seed)
+    notes = [LONG[rng.integers(len(LONG))][: rng.integers(58, 90)] for _ in range(count)]
+    return people(count, seed, gaps).append_column("note", [notes]).append_column("part", [rng.integers(0, 3, count)])
+
+
+def answers(left, right, **options):
+    nearest = proxsql.knn_join(left, right, k=4, **options)
+    radius = float(np.nanquantile(nearest["dist"].to_numpy(zero_copy_only=False), 0.7))
+    found = [nearest, proxsql.radius_join(left, right, radius=radius, **options)]
+    found = [table.sort_by([("left_id", "ascending"), ("right_id", "ascending")]) for table in found]
+    return [*found, proxsql.dbscan(left, radius=radius, min_samples=3, **options)]
+
+
+@pytest.mark.parametrize("gaps", [0, 0.3])
+@pytest.mark.parametrize("case", CASES)
+def test_the_tree_finds_what_comparing_every_pair_does(case, gaps):
+    (on, spec), left, right = CASES[case], rows(400, 1, gaps), rows(700, 2, gaps)
+    for other, partition in (None, None), (right, None), (right, "part"):
+        options = {"id": "id", "on": on, "measure": Gower(**spec), "partition_by": partition}
+        with forced("gower_tree") as ran:
+            found = answers(left, other, **options)
+        assert set(ran) == {"gower_tree"}
+        with forced("pair_by_pair"):
+            assert found == answers(left, other, **options)
+
+
+def test_large_tables_get_the_tree_and_the_formulas_neighbours():
+    rng, count = np.random.default_rng(0), 5000
+    x, label = np.where(rng.random(count) < 0.1, np.nan, rng.normal(size=count)), rng.integers(0, 5, count)
+    y = rng.lognormal(0, 3, count)
+    with watched() as ran:
+        found = proxsql.knn_join(pa.table({"x": x, "y": y, "label": label}), k=3, measure=Gower(nominal=["label"]))
+    assert ran == ["gower_tree"]
+    gaps = [abs(x[:99, None] - x) / (np.nanmax(x) - np.nanmin(x)), abs(y[:99, None] - y) / np.ptp(y)]
+    expected = np.sort(np.nanmean([*gaps, label[:99, None] != label], axis=0), axis=1)[:, 1:4]
+    np.testing.assert_allclose(found["dist"].to_numpy()[: 99 * 3], expected.ravel(), atol=1e-14)
