@@ -16,7 +16,7 @@ from proxsql.maths.model import Measure
 
 LANES = 16
 LANE_BITS = (16, 32, 64, 128)  # the last stands for any number of 64-bit words
-LONGEST = 1024  # longer texts are compared a pair at a time
+LONGEST = 4096  # longer texts are compared a pair at a time
 MOST_SIGNATURE_WORDS = 8
 BLOCK_BITS = (4, 8)  # signatures are summarised in blocks of 16 and 256
 ENOUGH = 64  # a sieve stops soon after choosing this many, so that their distances can tighten the limits

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from proxsql.compiler.addresses import Record
-from proxsql.compiler.simd.text_panels import sieve_kernel
+from proxsql.compiler.simd.text_panels import LANES, sieve_kernel
 from proxsql.maths.model import Ratio
 from proxsql.maths.text import Scan
 from proxsql.rows.groups import Slots
@@ -15,7 +15,8 @@ from proxsql.search.text.rounds import ROUNDS, search_texts
 from proxsql.search.text.signatures import Alphabet, Arranged
 
 _FROM_PAIRS, _FROM_LEFT_ROWS = 4096, 6
-_ROWS_IN_A_TASK = 1024
+_MOST_ROWS_IN_A_TASK = 1024
+_THREADS_FROM_CELLS = 1e8  # pairs of characters
 # A short reach rules out the most, so a kNN search first looks among texts that differ by these shares.
 _SHARES = (0.15, 0.3)
 
@@ -44,6 +45,7 @@ class Signatures(Strategy):
         slots = self.right if job.mirror else Slots(left.rows, job.left.starts)
         panels, sieve = Panels(measure, self._alphabet, left.lengths), sieve_kernel(measure, self._alphabet.words)
         reaches = _reaches(measure.maths, left.lengths, () if job.k is None else _SHARES)
+        reaches[left.lengths > 32 * self._alphabet.words] = np.inf  # a signature says little about so long a text
 
         def run(search: Any, blocks: np.ndarray) -> None:
             panel = panels.new(left, right)
@@ -58,7 +60,10 @@ class Signatures(Strategy):
             )
             search_texts(search, plan.value, blocks)
 
-        return Plan(slots, tasks_by_rows(run, slots, self.right, _ROWS_IN_A_TASK, mirror=job.mirror and job.k is None))
+        is_long = job.pairs * float(left.lengths.mean()) ** 2 > _THREADS_FROM_CELLS
+        panels_in_a_task = len(left.rows) // (LANES * 4 * job.workers.threads if is_long else LANES) + 1
+        rows = min(LANES * panels_in_a_task, _MOST_ROWS_IN_A_TASK)
+        return Plan(slots, tasks_by_rows(run, slots, self.right, rows, mirror=job.mirror and job.k is None))
 
 
 def _reaches(scan: Any, lengths: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:

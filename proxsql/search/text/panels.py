@@ -13,8 +13,8 @@ from proxsql.search.text.signatures import Alphabet, Arranged
 _WORD_BYTES = 8 * LANES
 
 
-def _aligned_zeros(size: int) -> np.ndarray:
-    memory = np.zeros(size + 64, np.uint8)
+def _aligned(size: int, allocate: Any = np.empty) -> np.ndarray:
+    memory = allocate(size + 64, np.uint8)
     return memory[-memory.ctypes.data % 64 :]
 
 
@@ -33,12 +33,12 @@ class Panels:
         """An empty panel for one thread, with room for the distances to this many right texts."""
         panel = Record(
             PANEL,
-            table=_aligned_zeros(self._word_bytes * self._words),
+            table=_aligned(self._word_bytes * self._words, np.zeros),
             word_bytes=self._word_bytes,
-            notes=_aligned_zeros(NOTE_BYTES),
+            notes=_aligned(NOTE_BYTES),
             chosen=np.arange(room),
             masks=np.empty(room, np.int64),
-            values=_aligned_zeros(room * _WORD_BYTES),
+            values=_aligned(room * _WORD_BYTES),
             left=left.record,
             right=right.record,
         )

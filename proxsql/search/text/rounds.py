@@ -8,11 +8,12 @@ from proxsql.compiler.addresses import call_int, layout, lowest_bit, view
 from proxsql.compiler.jit import helper, inline, loop
 from proxsql.compiler.simd.text_panels import LANES, LONGEST, OUT_OF_REACH, PANEL
 from proxsql.rows.comparison import distance_of_usable
-from proxsql.search.collect import confirm, item, limit_of, stopped
+from proxsql.search.collect import confirm, item, limit_of, put, stopped
 from proxsql.search.text.panels import length_of, pack, toggle
 
 # A search goes in rounds. Round r takes a left slot's pairs beyond `reaches[r − 1]` and within `reaches[r]`.
-ROUNDS = layout("panel run_starts run_count reaches rounds")
+ROUNDS = layout("panel run_starts run_count reaches rounds chosen")
+_FUTILE_SHARE = 0.25  # when the sieve lets this much through, a round costs nearly as much as the last one
 
 
 @inline
@@ -52,6 +53,7 @@ def _visit_run(search: Any, plan: Any, slots: np.ndarray, turn: int, run: int) -
         first = call_int(panel.sieve, plan.panel, first, ends[1], length)
         if first == OUT_OF_REACH:
             return False
+        plan.chosen += panel.count
         if is_scanned:
             call_int(panel.scan, plan.panel, length)
         _confirm_chosen(search, plan, slots, turn, is_scanned)
@@ -85,8 +87,13 @@ def search_texts(search: Any, plan: Any, blocks: np.ndarray) -> None:
         first_run, stop_run = _place(run_starts, blocks[block, 2]), _place(run_starts, blocks[block, 3])
         count = len(waiting)
         for turn in range(plan.rounds):
+            is_futile = False
             for first in range(0, count, LANES):
-                _search_panel(search, plan, waiting[first : min(first + LANES, count)], turn, first_run, stop_run)
+                slots, plan.chosen = waiting[first : min(first + LANES, count)], 0
+                for slot in slots[: LANES * is_futile]:
+                    put(plan.reaches, np.float64, slot * plan.rounds + turn, np.inf)
+                _search_panel(search, plan, slots, turn, first_run, stop_run)
+                is_futile |= plan.chosen > _FUTILE_SHARE * (blocks[block, 3] - blocks[block, 2])
             unfinished = 0
             for slot in waiting[:count]:
                 waiting[unfinished] = slot

@@ -7,22 +7,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from proxsql.compiler.addresses import Record, popcount
+from proxsql.compiler.addresses import Record, address_of, popcount, view
 from proxsql.compiler.jit import inline, loop
 from proxsql.compiler.simd.text_panels import BLOCK_BITS, TEXTS
 from proxsql.rows.text import TextRows
 
 _CLASSES, _OCCURRENCES = 256, 32  # characters of one class count as equal, which only loosens the bound
-_SAMPLE = 2048
+_SAMPLE = 1024
+_GATHER = np.uint64(0x8040201008040201)  # moves the low bits of 8 bytes into the top byte, the first highest
 _LENGTH_BITS, _ORDER_BITS = 19, 28
 
 
 @dataclass(frozen=True)
 class Alphabet:
-    """What the right texts decide: each character's code (0 if they lack it), and each feature's bit (−1 for none)."""
+    """What the right texts decide: each character's code (0 if they lack it), and each feature's bit, if any."""
 
     codes: np.ndarray
-    bits: np.ndarray
+    bits: np.ndarray  # one past the last, for a feature with none
     words: int  # of 32 bits, in a signature
 
     @staticmethod
@@ -33,7 +34,7 @@ class Alphabet:
         _count_features(texts.offsets, texts.values, sample, codes, counts)
         mean_length = counts.sum() / max(len(sample), 1)
         words = 2 if mean_length <= 12 else 4 if mean_length <= 48 else 8
-        size, bits = 32 * words, np.full(len(counts), -1)
+        size, bits = 32 * words, np.full(len(counts), 32 * words, np.uint16)
         best = np.argsort(-counts * (len(sample) - counts), kind="stable")
         rare = best[size:][counts[best[size:]] < len(sample) / 4]
         bits[best[:size]] = np.arange(size)
@@ -119,13 +120,18 @@ def _sign(
     offsets: np.ndarray, values: np.ndarray, rows: np.ndarray, codes: np.ndarray, bits: np.ndarray, out: np.ndarray
 ) -> None:
     seen, words = np.zeros(_CLASSES, np.int64), out.shape[1] - 1
+    eights = np.zeros(4 * words + 1, np.uint64)  # a byte for each bit, and a spare one
+    flags = view(address_of(eights), np.uint8, 8 * len(eights))
     for place, row in enumerate(rows):
         for at in range(offsets[row], offsets[row + 1]):
-            bit = bits[_feature(_code(codes, values[np.uint64(at)]), place + 1, seen)]
-            if bit >= 0:
-                out[place, bit >> 5] |= 0x80000000 >> (bit & 31)
+            flags[bits[_feature(_code(codes, values[np.uint64(at)]), place + 1, seen)]] = 1
         for word in range(words):
-            out[place, words] += popcount(np.uint64(out[place, word]))
+            packed = np.uint64(0)
+            for eight in range(4 * word, 4 * word + 4):
+                packed = packed << np.uint64(8) | eights[eight] * _GATHER >> np.uint64(56)
+                eights[eight] = 0
+            out[place, word] = packed
+            out[place, words] += popcount(packed)
 
 
 @loop
