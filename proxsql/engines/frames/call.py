@@ -28,7 +28,7 @@ from proxsql.tables.keywords import KEYWORDS, PAIR_KEYWORDS
 from proxsql.tables.table import Table
 
 _NAMING_COLUMNS = ("on", "id", "other_on", "other_id", "partition_by", "keep", "within", "before", "differ_by")
-_MANY_COLUMNS = 64
+_COORDINATES = 2  # columns, whose names may say which is the latitude
 
 
 def check_keywords(keywords: Mapping[str, Any], allowed: Mapping[str, Any] = KEYWORDS) -> None:
@@ -106,7 +106,7 @@ class Call:
         return Collations.of(self.inputs) if self.snapshot is None else None
 
     def read(self, side: Input, *, by_name: bool = True, part: Source | None = None, first: int = 0) -> Table:
-        """One input, or a `part` of it. Unless they are needed `by_name`, many columns are read as one block."""
+        """One input, or a `part` of it. Unless they are needed `by_name`, plain numbers are read as one block."""
         if self.snapshot is not None and side is self.right:
             table = self.snapshot.table(side.label)
             return replace(
@@ -114,7 +114,7 @@ class Call:
             )
         nameless = (
             not by_name
-            and len(side.on) > _MANY_COLUMNS
+            and len(side.on) > _COORDINATES
             and self.options.model is None
             and self.snapshot is None
             and not isinstance(self.options.weights, Mapping)

@@ -15,13 +15,15 @@ from proxsql.engines.frames.polars_values import to_arrow
 from proxsql.engines.frames.source import BATCH_ROWS, Result, Source, as_arrow
 from proxsql.engines.frames.widening import was_widened
 
+_PLAIN_NUMBERS = {pl.Float32, pl.Float64, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32}
+
 
 def _frame(data: pa.Table | pa.RecordBatch, result: Result) -> pl.DataFrame:
     """Ids and labels keep the type they came with."""
     batches = data.to_batches() if isinstance(data, pa.Table) else []
     frame = pl.DataFrame(batches[0] if len(batches) == 1 else data)  # a batch crosses in half the time
     for name, (source, column) in result.origins.items():
-        if isinstance(source, PolarsSource) and (kind := source.schema[column]) != frame[name].dtype:
+        if isinstance(source, PolarsSource) and (kind := source.dtype(column)) != frame.get_column(name).dtype:
             is_object = kind == pl.Object
             frame = frame.with_columns(
                 pl.Series(name, data[name].to_pylist(), kind) if is_object else frame[name].cast(kind)
@@ -54,10 +56,16 @@ class PolarsSource(Source):
     def columns(self) -> list[str]:
         return self.schema.names() if self.is_lazy else self.data.columns
 
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.columns)}
+
     def _select(self, names: Sequence[str]) -> Any:
         """By position, since a name such as "^a$" would be read as a pattern."""
-        places = {name: place for place, name in enumerate(self.columns)}
-        return self.data.select(pl.nth([places[name] for name in names]))
+        return self.data.select(pl.nth([self._places[name] for name in names]))
+
+    def dtype(self, name: str) -> pl.DataType:
+        return self.schema[name] if self.is_lazy else self.data.get_column(name).dtype
 
     def read(self, names: Sequence[str]) -> list[Column]:
         frame = self._select(names).collect() if self.is_lazy else self.data
@@ -71,10 +79,8 @@ class PolarsSource(Source):
         # A second reading of a LazyFrame, for the other roles, might order the rows differently.
         if self.is_lazy or len(self.data) > BATCH_ROWS:
             return None
-        block = self.data if list(names) == self.columns else self._select(names)
-        kinds = set(block.dtypes)
-        is_plain = all(kind.is_float() or (kind.is_integer() and kind not in (pl.Int128, pl.UInt128)) for kind in kinds)
-        return block.to_numpy(order="c") if is_plain else None
+        block = self.data if names == self.columns else self.data[:, [self._places[name] for name in names]]
+        return block.to_numpy(order="c") if _PLAIN_NUMBERS.issuperset(map(type, block.dtypes)) else None
 
     def batches(self, names: Sequence[str], sort_by: str | None = None) -> Generator[pa.Table, None, None]:
         frame = self._select(names)
@@ -86,9 +92,9 @@ class PolarsSource(Source):
         return cs.expand_selector(self.schema, on) if cs.is_selector(on) else on
 
     def field(self, name: str) -> pa.Field:
-        if self.schema[name] == pl.Object:
+        if self.dtype(name) == pl.Object:
             return pa.field(name, self.read([name])[0].type)
-        return to_arrow(pl.Series(name, dtype=self.schema[name]).to_frame().to_struct()).type.field(0)
+        return to_arrow(pl.Series(name, dtype=self.dtype(name)).to_frame().to_struct()).type.field(0)
 
     def threads(self) -> int:
         return pl.thread_pool_size()
@@ -99,7 +105,7 @@ class PolarsSource(Source):
     def with_columns(self, held: Source, filled: Mapping[str, pa.Array]) -> Any:
         columns = []
         for name, values in filled.items():
-            new, kind = pl.Series(name, values), self.schema[name]
+            new, kind = pl.Series(name, values), self.dtype(name)
             if isinstance(kind, pl.Enum):
                 kind = pl.Enum(
                     pl.concat([kind.categories, new.drop_nulls().cast(pl.String)]).unique(maintain_order=True)
