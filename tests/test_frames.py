@@ -241,6 +241,12 @@ def test_a_relations_collation_decides_its_keys(collation):
     assert same == [row[:3] for row in expected]
     with pytest.raises(ProxsqlError, match="is not unique"):
         proxsql.pairwise(folded.filter("g IS NOT NULL"), id="g", on="x")
+    with pytest.raises(ProxsqlError, match="collation, which an index does not store"):
+        proxsql.Index(folded, partition_by="g")
+    index = proxsql.Index(folded.project('id, x, lower(g) COLLATE "binary" AS g'), partition_by="g")
+    with pytest.raises(ProxsqlError, match="collation, which an index does not store"):
+        proxsql.knn_join(folded, index, k=1)
+    assert proxsql.Index(folded.filter("id = 1"), id="g", on="x").nearest([0]) == [("É", 0)]
 
 
 @pytest.mark.parametrize("setting", ["enable_external_access", "python_enable_replacements"])

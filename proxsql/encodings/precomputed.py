@@ -90,7 +90,7 @@ class Precomputed(Encoding):
         if needs.zero_diagonal and matrix.ndim == 2:
             for row in np.flatnonzero(abs(matrix.diagonal()) > slack):
                 raise ProxsqlError(
-                    f"{_cell(matrix, row * (count + 1))}, but a row is at 0 from itself; "
+                    f"{_cell(matrix, int(row) * (count + 1))}, but a row is at 0 from itself; "
                     "if these are similarities, turn them into distances, as 1 − similarity does"
                 )
         if needs.symmetric and matrix.ndim == 2:

@@ -26,7 +26,7 @@ def choose_anchors(subject: Subject, most: int, what: str, *, covering: bool = F
     if is_sample:
         rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
-    def is_unfit(row: int) -> np.ndarray:
+    def is_unfit(row: np.integer) -> np.ndarray:
         same = np.full(len(rows), row)
         undefined = ~np.isfinite(comparison.distances(rows, same))
         return undefined | (comparison.covers(rows, same) != BOTH_COVER) if covering else undefined

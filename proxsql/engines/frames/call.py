@@ -103,12 +103,20 @@ class Call:
 
     @cached_property
     def collations(self) -> Collations | None:
-        return Collations.of(self.inputs) if self.snapshot is None else None
+        found = Collations.of(self.inputs)
+        if found is None or (self.snapshot is None and self.name != "Index"):
+            return found
+        if found.changes_keys:
+            raise ProxsqlError(
+                "a key or list has a collation, which an index does not store; "
+                'put the text of both sides in one form, as lower(key) COLLATE "binary" does'
+            )
+        return None
 
     def read(self, side: Input, *, by_name: bool = True, part: Source | None = None, first: int = 0) -> Table:
         """One input, or a `part` of it. Unless they are needed `by_name`, plain numbers are read as one block."""
         if self.snapshot is not None and side is self.right:
-            table = self.snapshot.table(side.label)
+            table = self.snapshot.table(side.label if isinstance(side.label, str) else None)
             return replace(
                 table, extras={**table.extras, **{name: table.extras[kept] for name, kept in side.conditions.items()}}
             )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 import pyarrow as pa
 
@@ -38,10 +39,14 @@ class Collations:
 
         return Collations(
             [folds([each.id], [each]) for each in inputs],
-            [folds(names) for names in zip(*(each.partition for each in inputs), strict=True)],
+            [folds(names) for names in zip_longest(*(each.partition for each in inputs))],
             {name: folds([each.conditions[name] for each in inputs]) for name in inputs[0].conditions},
             folds([each.on[0] if len(each.on) == 1 else None for each in inputs]),
         )
+
+    @property
+    def changes_keys(self) -> bool:
+        return any([*self.partition, *self.conditions.values(), self.elements])
 
     def of_ids(self, side: int, ids: pa.Array) -> pa.Array:
         return _folded(self.ids[side], ids)

@@ -17,7 +17,7 @@ from proxsql.errors import ProxsqlError
 
 def library_of(data: Any) -> str:
     """The package that a frame's class comes from, found without importing any."""
-    return _library_of(type(data))
+    return _library_of(type(data))  # type: ignore[arg-type]
 
 
 @cache

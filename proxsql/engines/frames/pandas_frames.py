@@ -156,7 +156,7 @@ def _take(series: pd.Series | pd.Index, rows: np.ndarray) -> pd.Series:
     if has_gaps and isinstance(series.dtype, np.dtype) and series.dtype.kind in "biu":
         values = pd.array(series.to_numpy())
     if series.dtype == _OBJECT:
-        cells = np.append(values.to_numpy(), None)
+        cells = np.append(values.to_numpy(), np.array([None]))
         return pd.Series(cells[rows], dtype=object, copy=False)
     return pd.Series(values.take(rows, allow_fill=has_gaps), copy=False)
 
