@@ -31,7 +31,7 @@ _NAMING_COLUMNS = ("on", "id", "other_on", "other_id", "partition_by", "keep", "
 _COORDINATES = 2  # columns, whose names may say which is the latitude
 
 
-def check_keywords(keywords: Mapping[str, Any], allowed: Mapping[str, Any] = KEYWORDS) -> None:
+def check_keywords(keywords: Mapping[str, Any], allowed: Mapping[str, Any]) -> None:
     for name, value in keywords.items():
         if name not in PAIR_KEYWORDS:
             raise unknown("option", name, allowed)
