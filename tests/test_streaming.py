@@ -108,6 +108,7 @@ def watch(start):
         time.sleep(0.01)
     os._exit(9)
 
+duckdb.execute("SET enable_progress_bar = false")
 count(1000)
 threading.Thread(target=watch, args=[psutil.Process().memory_info().rss], daemon=True).start()
 print(count(10**9))
@@ -126,4 +127,4 @@ def two_gigabytes(tmp_path_factory):
 @pytest.mark.parametrize("kind", ["lazy", "relation"])
 def test_a_left_side_larger_than_the_memory_allowed(kind, two_gigabytes):
     command = [sys.executable, "-c", UNDER_A_CAP, kind, two_gigabytes, str(600 << 20)]
-    assert subprocess.run(command, capture_output=True, text=True, check=True, timeout=300).stdout.strip() == "4000000"
+    assert subprocess.run(command, capture_output=True, text=True, check=True, timeout=300).stdout.endswith("4000000\n")
