@@ -59,8 +59,8 @@ def test_lof_worked_examples(frames):
 @pytest.mark.parametrize("scans", [False, True])
 @pytest.mark.parametrize("seed", range(8))
 def test_lof_counts_every_tied_neighbour(seed, scans, monkeypatch):
-    if scans:
-        monkeypatch.setattr(neighbourhoods, "_LONGEST_SEARCHED", 0)
+    monkeypatch.setattr(neighbourhoods, "_SEARCHED_SHARE", 0 if scans else 9)
+    if seed >= 4:
         monkeypatch.setattr(neighbourhoods, "_ENTRIES_KEPT", -(10**9))
     rng = np.random.default_rng(seed)
     rows = with_gaps(rng.integers(0, 40 if seed % 4 == 1 else 5, (160, 3)), 0.04 * (seed % 4 == 1), rng)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
 
@@ -11,12 +12,12 @@ from proxsql.operations.kinds import Kinds
 from proxsql.operations.problem import Problem
 from proxsql.operations.votes import Lists, lists_of
 from proxsql.rows.base import RIGHT_COVERS
-from proxsql.rows.groups import Slots
+from proxsql.rows.groups import NO_GROUP, Slots
 from proxsql.search.collect import NO_NEIGHBOUR
 from proxsql.search.radius import widened
 
-GROWTH = 4  # of a list that ended inside a tie
-_LONGEST_SEARCHED = 512  # beyond this, computing all of a row's distances is quicker
+_GROWTH = 4  # of a list that ended inside a tie
+_SEARCHED_SHARE = 1 / 32  # of the table; for a longer list, computing all of a row's distances is quicker
 _ENTRIES_AT_ONCE = 1 << 21
 _SCANNED_AT_ONCE = 1 << 17
 _ENTRIES_KEPT = 1 << 22  # of long lists; the rest are found again for each step
@@ -35,15 +36,15 @@ class Survey:
     def __init__(self, problem: Problem, kinds: Kinds, k: int) -> None:
         self._problem, self._kinds, self._k = problem, kinds, k
         self._kept: list[Part] = []
-        self._dropped = np.empty(0, np.int64)
-        self._room = _ENTRIES_KEPT + len(problem.left) * GROWTH * k
+        self._dropped: dict[int, list[np.ndarray]] = {}  # rows, by the length of list that they need
+        self._room = _ENTRIES_KEPT + len(problem.left) * _GROWTH * k
         self.reach = np.full(len(problem.left), np.nan)
         self.has_piles = False
 
     def add(self, wanted: np.ndarray) -> np.ndarray:
         """Survey the rows in a mask, and give the mask of their neighbours."""
         reached = np.zeros(len(self._problem.right) + 1, bool)
-        for rows, near in self._find(np.flatnonzero(wanted)):
+        for length, (rows, near) in self._find(np.flatnonzero(wanted), self._k + 1):
             self.reach[rows] = own_reach(near)
             self.has_piles |= bool(near.is_pile.any())
             reached[near.lists.right] = True
@@ -51,21 +52,21 @@ class Survey:
             if self._room >= 0:
                 self._kept.append((rows, near))
             else:
-                self._dropped = np.append(self._dropped, rows)
+                self._dropped.setdefault(length, []).append(rows)
         return reached[:-1]
 
     def apply(self, step: Step, own: np.ndarray, theirs: np.ndarray) -> np.ndarray:
         """A step's value for each left row, from the last one's for the left and for the right rows."""
         values, theirs = np.full(len(own), np.nan), np.append(theirs, np.nan)
-        for parts in (self._kept, self._find(self._dropped)):
-            for rows, near in parts:
-                values[rows] = step(near, own[rows], theirs[near.lists.right])
+        again = (part for length, rows in self._dropped.items() for _, part in self._find(np.concatenate(rows), length))
+        for rows, near in chain(self._kept, again):
+            values[rows] = step(near, own[rows], theirs[near.lists.right])
         return values
 
-    def _find(self, rows: np.ndarray) -> Iterator[Part]:
-        length = self._k + 1
-        while len(rows) and (length <= _LONGEST_SEARCHED or length == self._k + 1):
-            step = len(rows) if length == self._k + 1 else _ENTRIES_AT_ONCE // length
+    def _find(self, rows: np.ndarray, length: int) -> Iterator[tuple[int, Part]]:
+        """Starting with lists of this length. Each part comes with the length that served it."""
+        while len(rows) and length <= max(self._k + 1, _SEARCHED_SHARE * len(self._problem.right)):
+            step = len(rows) if length == self._k + 1 else max(_ENTRIES_AT_ONCE // length, 1)
             unfinished = []
             for first in range(0, len(rows), step):
                 part = np.sort(rows[first : first + step])
@@ -73,15 +74,17 @@ class Survey:
                 near = self._counted(part, lists)
                 whole = is_whole(near, lists, length)
                 unfinished.append(part[~whole])
-                if whole.all():
-                    yield part, near
+                if whole.all() and length == self._k + 1:
+                    yield length, (part, near)
                 elif whole.any():
-                    yield part[whole], self._counted(part[whole], lists.take(np.flatnonzero(whole)))
-            rows, length = np.concatenate(unfinished), length * GROWTH
+                    needed = lists.only(lists.dist <= near.horizon[lists.rows]).take(np.flatnonzero(whole))
+                    yield length, (part[whole], self._counted(part[whole], needed))
+            rows, length = np.concatenate(unfinished), length * _GROWTH
         if len(rows):
             workers, work = self._problem.workers, self._rivals.sizes[self._problem.groups.left[rows]].cumsum()
             parts = np.split(rows, np.flatnonzero(np.diff(work // _SCANNED_AT_ONCE)) + 1)
-            yield from workers.stream([partial(self._scan, part) for part in parts], 4 * workers.threads)
+            for scanned in workers.stream([partial(self._scan, part) for part in parts], 4 * workers.threads):
+                yield length, scanned
 
     def _search(self, rows: np.ndarray, length: int) -> Lists:
         problem, firsts = self._problem, self._kinds.sizes > 0
@@ -95,7 +98,7 @@ class Survey:
     @cached_property
     def _rivals(self) -> Slots:
         groups = self._problem.groups
-        return Slots.of(np.where(self._kinds.sizes > 0, groups.right, -1), groups.count)
+        return Slots.of(np.where(self._kinds.sizes > 0, groups.right, NO_GROUP), groups.count)
 
     def _distances(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """NaN where the right row may not be the left one's neighbour."""
