@@ -1,4 +1,4 @@
-"""The measures in Spark SQL, and exact joins of Spark DataFrames."""
+"""The measures in Spark SQL, and joins and predictions on Spark DataFrames."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,11 +10,23 @@ with needs_extra("spark"):
     import pandas  # noqa: F401  # Spark's Arrow functions ask for it
 
 from proxsql.api.gower import Gower
+from proxsql.api.predictions import knn_classify, knn_outliers, knn_regress, lof
 from proxsql.api.tables import knn_join, pairwise, radius_join
 from proxsql.engines.spark.functions import register
 from proxsql.engines.spark.sessions import session
 
-__all__ = ["gower_fit", "knn_join", "pairwise", "radius_join", "register", "session"]
+__all__ = [
+    "gower_fit",
+    "knn_classify",
+    "knn_join",
+    "knn_outliers",
+    "knn_regress",
+    "lof",
+    "pairwise",
+    "radius_join",
+    "register",
+    "session",
+]
 
 
 def gower_fit(

@@ -3,7 +3,10 @@
 import datetime
 import os
 import shutil
+import socket
+import subprocess
 import sys
+from contextlib import contextmanager
 from decimal import Decimal
 from itertools import combinations, product
 
@@ -18,6 +21,7 @@ from proxsql.maths import registry
 
 on_spark = pytest.mark.spark
 on_separate_executors = pytest.mark.parametrize("cluster", ["local-cluster[2,1,1024]"], indirect=True)
+through_connect = pytest.mark.parametrize("cluster", ["connect"], indirect=True)
 ROWS = 120
 RANDOM = np.random.default_rng(0)
 IDS = RANDOM.permutation(ROWS) * 3 - 50
@@ -40,6 +44,10 @@ POINTS = pa.table(
         "tags": choose(["a"], ["a", "b"], ["c", "b", "d"], [], None),
         "word": choose("karolin", "kathrin", "kerstin", "größere"),
         "terms": pa.array(choose({"a": 1}, {"a": 2, "b": 1}, {"c": 3, "b": 2}), pa.map_(pa.string(), pa.int64())),
+        "series": choose([1.0, 2.0], [1.0, 1.5, 4.0], [0.0], None),
+        "kind": choose("Yes", "Yes", "yes ", "no", "no", " ", None),
+        "price": with_gaps(RANDOM.normal(size=ROWS).tolist(), 5),
+        "day": [datetime.date(2024, 1, int(day)) for day in RANDOM.integers(1, 29, ROWS)],
         "key": pa.array(with_gaps(choose(0, 0, 0, 0, 1, 2, 3), 11), pa.int32()),
     }
 )
@@ -82,9 +90,32 @@ def cluster(request):
             "spark.ui.showConsoleProgress": "false",
             "spark.sql.session.timeZone": "Asia/Tokyo",
         }
-        spark = proxsql.spark.session(getattr(request, "param", "local[2]"), config)
-        yield spark
-        spark.stop()
+        master = getattr(request, "param", "local[2]")
+        with connected(config, patch) if master == "connect" else proxsql.spark.session(master, config) as spark:
+            yield spark
+
+
+@contextmanager
+def connected(config, patch):
+    """A client of a Spark Connect server, which runs in a process of its own on a free loopback port."""
+    pytest.importorskip("grpc")
+    from pyspark.sql import SparkSession
+
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    config = config | {
+        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": str(port),
+    }
+    serve = (
+        f"import sys, proxsql.spark\nwith proxsql.spark.session(config={config}): print(flush=True); sys.stdin.read()"
+    )
+    with subprocess.Popen([sys.executable, "-c", serve], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        assert server.stdout.readline(), "the server did not start"
+        patch.setenv("SPARK_CONNECT_MODE_ENABLED", "1")  # so that it is unset afterwards
+        with SparkSession.builder.remote(f"sc://127.0.0.1:{port}").getOrCreate() as spark:
+            yield spark
 
 
 @pytest.fixture
@@ -101,7 +132,11 @@ def assert_same(spark, name, *tables, **options):
     expected = getattr(proxsql, name)(*tables, **options)
     found = getattr(proxsql, name)(*map(spark.createDataFrame, tables), **options).toArrow()
     assert found.column_names == expected.column_names
-    assert rows_of(found) == rows_of(expected)
+    assert rows_of(found) == [tuple(map(near, row)) if name == "lof" else row for row in rows_of(expected)]
+
+
+def near(value):
+    return pytest.approx(value) if isinstance(value, float) else value
 
 
 def test_a_missing_extra_names_the_install_command(monkeypatch):
@@ -178,6 +213,8 @@ def test_every_plan_gives_what_one_machine_does(spark, name, options, tables):
         {"on": "flags", "measure": "jaccard"},
         {"on": "tags", "measure": "set_dice"},
         {"on": "word", "measure": "hamming"},
+        {"on": "word", "measure": "fuzzy"},
+        {"on": "series", "measure": "dtw"},
         {"on": "terms", "measure": "cosine"},
         {"on": "tied", "partition_by": "key"},
     ],
@@ -185,6 +222,70 @@ def test_every_plan_gives_what_one_machine_does(spark, name, options, tables):
 )
 def test_measures_and_options(spark, options):
     assert_same(spark, "knn_join", POINTS, k=3, id="id", **options)
+
+
+@on_spark
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("knn_join", {"k": 3, "before": "day", "differ_by": "key", "keep": ["word", "day"]}),
+        ("radius_join", {"radius": 1, "within": {"day": (datetime.timedelta(1), None), "price": 1}}),
+    ],
+)
+def test_conditions_and_kept_columns(spark, name, options):
+    assert_same(spark, name, POINTS, on="tied", **options)
+
+
+@on_spark
+@pytest.mark.parametrize(
+    ("name", "options", "tables"),
+    [
+        ("knn_classify", {"label": "kind", "k": 4, "keep": "word"}, [POINTS]),
+        ("knn_classify", {"label": "word", "k": 4, "vote": "distance", "scale": "minmax"}, [POINTS, POINTS[:12]]),
+        ("knn_regress", {"value": "price", "k": 4, "before": "day"}, [POINTS[:70], POINTS[20:]]),
+        ("knn_outliers", {"k": 9, "partition_by": "key"}, [POINTS]),
+        ("lof", {"k": 4}, [POINTS]),
+        ("lof", {"k": 4, "differ_by": "key"}, [POINTS[:9], POINTS[20:50]]),
+    ],
+)
+def test_predictions(spark, name, options, tables):
+    assert_same(spark, name, *tables, on="tied", **options)
+
+
+@on_spark
+def test_recall_is_met_by_visiting_a_few_cells(spark, monkeypatch):
+    from proxsql.engines.spark import cells
+
+    visits, keyed = [], cells.Cells.keyed
+    monkeypatch.setattr(cells, "_FROM_ROWS", 0)
+    monkeypatch.setattr(cells.Cells, "keyed", lambda *given: visits.append(given[-1]) or keyed(*given))
+    spark.conf.set("spark.proxsql.blockRows", "20000")
+    rows = [None, *np.random.default_rng(1).normal(size=(20_000, 4)).tolist()]
+    data = pa.table({"id": range(len(rows)), "v": rows})
+    found = set(rows_of(proxsql.knn_join(spark.createDataFrame(data), k=5, recall=0.95).toArrow().drop("rank")))
+    exact = set(rows_of(proxsql.knn_join(data, k=5).drop("rank")))
+    assert len(found) == len(exact) and (0, None, None) in found
+    assert 0.95 <= len(found & exact) / len(exact) < 1 and visits[0] <= 5
+
+
+@on_spark
+def test_collated_keys_are_equal_where_spark_says_so(spark):
+    rows = "VALUES ('a', 0, 'Oslo'), ('b', 1, 'OSLO'), ('B', 2, 'Rome') t(id, x, city)"
+    plain = spark.sql(f"SELECT * FROM {rows}")
+    collated = spark.sql(f"SELECT id, x, city COLLATE UTF8_LCASE AS city FROM {rows}")
+    assert rows_of(proxsql.pairwise(collated, partition_by="city").toArrow()) == [("a", "b", 1)]
+    assert proxsql.pairwise(plain, collated, differ_by="city").count() == 4
+    with pytest.raises(ProxsqlError, match="not unique"):
+        proxsql.pairwise(plain.selectExpr("id COLLATE UTF8_LCASE AS id", "x"))
+    with pytest.raises(ProxsqlError, match="compared by their bytes"):
+        proxsql.pairwise(collated.selectExpr("id", "array(city) AS tags"), measure="set_jaccard")
+
+
+@on_spark
+def test_columns_pair_by_name_or_as_written(spark):
+    left, right = pa.table({"id": [1], "x": [0], "y": [10]}), pa.table({"id": [2], "y": [10], "x": [0]})
+    assert_same(spark, "pairwise", left, right)
+    assert_same(spark, "pairwise", left, right, on=["x", "y"], other_on=["y", "x"], measure="gower")
 
 
 @on_spark
@@ -223,10 +324,12 @@ def test_ml_vectors(spark):
 
     data = spark.createDataFrame([(1, Vectors.dense([3, 0])), (2, Vectors.sparse(2, {1: 4}))], ["id", "features"])
     assert rows_of(proxsql.pairwise(data, id="id").toArrow()) == [(1, 2, 5.0)]
+    query = "SELECT euclidean_dist(features, array(0, 0)) FROM {data} ORDER BY id"
+    assert [row[0] for row in proxsql.spark.register(spark).sql(query, data=data).collect()] == [3, 4]
 
 
 @on_spark
-@pytest.mark.parametrize("tables", [[POINTS[:0]], [POINTS[:0], POINTS], [POINTS, POINTS[:0]], [POINTS[1:2]]])
+@pytest.mark.parametrize("tables", [[POINTS[:0]], [POINTS[:0], POINTS], [POINTS, POINTS[:0]], [POINTS[:1]]])
 def test_nothing_to_compare(spark, tables):
     assert_same(spark, "knn_join", *tables, k=2, on="real", id="id", scale="minmax")
 
@@ -245,7 +348,7 @@ def test_gower_is_fitted_over_all_rows(spark):
     [
         (["1"] * 11 + ["n/a"] * 30 + list("abcdefghij"), "mostly numbers"),
         ([f"user {i}" for i in range(50)], "a new value in every row"),
-        (["Oslo", *"abcdefghij", "oslo "], "differ only in case"),
+        (["Aa", *"bcdefghijk", "AA"], "looks meaningful"),
     ],
 )
 def test_gower_refuses_doubtful_text(spark, labels, complaint):
@@ -269,7 +372,13 @@ def test_bad_input_is_refused_on_the_driver(spark):
         "holds string": lambda: proxsql.pairwise(frame(id=[1], x=["a"]), id="id"),
         "inf is not finite": lambda: proxsql.pairwise(late_infinity, id="id", scale="minmax"),
         "spark.createDataFrame": lambda: proxsql.pairwise(frame(x=[1]), POINTS),
-        "lof: it does not run on Spark": lambda: proxsql.lof(frame(x=[1])),
+        "kmedoids: it does not run on Spark": lambda: proxsql.kmedoids(frame(x=[1]), k=1),
+        "'customer_id' is named like a key": lambda: proxsql.pairwise(frame(customer_id=[1], x=[1])),
+        "column 'x' has no value at all": lambda: proxsql.pairwise(frame(x=pa.nulls(2, pa.float64()))),
+        "label 0.5 is a fraction": lambda: proxsql.knn_classify(frame(x=[1], y=[0.5]), label="y", k=1),
+        "give a column's name": lambda: proxsql.knn_classify(frame(x=[1]), label=[1], k=1),
+        "only 1 labelled rows": lambda: proxsql.knn_classify(frame(x=[1, 2], y=["a", " "]), label="y", k=2),
+        "value holds string": lambda: proxsql.knn_regress(frame(x=[1], y=["a"]), value="y", k=1),
     }
     for message, call in cases.items():
         with pytest.raises(ProxsqlError, match=message):
@@ -297,7 +406,7 @@ def test_a_users_measure_reaches_the_executors(spark, monkeypatch):
 @on_spark
 @on_separate_executors
 def test_a_task_that_fails_once_is_retried(spark, monkeypatch, tmp_path):
-    from proxsql.engines.spark import joins
+    from proxsql.engines.spark import plans
     from proxsql.engines.spark.search import Search
 
     class FailsOnce(Search):
@@ -309,7 +418,18 @@ def test_a_task_that_fails_once_is_retried(spark, monkeypatch, tmp_path):
                 return
             raise OSError("lost after giving its rows")
 
-    monkeypatch.setattr(joins, "Search", FailsOnce)
+    monkeypatch.setattr(plans, "Search", FailsOnce)
     spark.conf.set("spark.proxsql.blockRows", "45")
     assert_same(spark, "knn_join", POINTS, k=4, on="tied", id="id")
     assert (tmp_path / "failed").exists()
+
+
+@on_spark
+@through_connect
+def test_through_spark_connect(spark):
+    assert "connect" in type(spark).__module__ and proxsql.spark.session() is spark
+    assert proxsql.spark.register().sql("SELECT manhattan_dist(array(0, 1), array(2, 4))").first()[0] == 5
+    assert_same(spark, "knn_join", POINTS.drop("id"), k=3, on="real", scale="zscore", partition_by="key", keep="word")
+    assert_same(spark, "radius_join", PEOPLE, PEOPLE[:9], radius=0.3, measure=SPEC)
+    assert_same(spark, "knn_classify", POINTS, on="tied", label="kind", k=3)
+    assert_same(spark, "lof", POINTS, on="tied", k=4)

@@ -12,11 +12,11 @@ from proxsql.engines.spark.search import Search
 def search_broadcast(
     large: DataFrame, small: DataFrame, small_is_left: bool, search: Search, schema: StructType, block_rows: int
 ) -> DataFrame:
-    shared = small.sparkSession.sparkContext.broadcast(small.toArrow())
+    shared = small.toArrow()  # it travels with the function, which Spark broadcasts; Connect has no other way
 
     def on_partition(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for block in _blocks(batches, block_rows):
-            yield from search([shared.value, block] if small_is_left else [block, shared.value])
+            yield from search([shared, block] if small_is_left else [block, shared])
 
     return large.mapInArrow(on_partition, schema)
 

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import ArrayType, LongType, StructType
 
 from proxsql.engines.spark.layouts import Layout, layout_for
 from proxsql.engines.spark.search import REPORTED_HERE, Search
+from proxsql.engines.spark.sessions import arrow_schema
 from proxsql.engines.spark.sides import Side
 
 _PIECE_BYTES = 1 << 20  # Spark buffers whole rows, so a cell goes in small pieces
@@ -24,20 +24,14 @@ _PIECES = (
 )
 
 
-def arrow_schema(schema: StructType, frame: DataFrame) -> pa.Schema:
-    """The Arrow types that the frame's session expects back from a function."""
-    large = frame.sparkSession.conf.get("spark.sql.execution.arrow.useLargeVarTypes") or ""
-    return to_arrow_schema(schema, timezone="UTC", prefers_large_types=large.lower() == "true")
-
-
 def search_shuffled(
-    sides: Sequence[Side], counts: list[int], search: Search, schema: StructType, block_rows: int
+    sides: Sequence[Side], search: Search, schema: StructType, block_rows: int, cores: int
 ) -> DataFrame:
-    frames, bucket_counts = _in_buckets(sides, counts, block_rows)
+    frames, bucket_counts = _in_buckets(sides, block_rows)
     layouts = [layout_for(each, block_rows) for each in bucket_counts]
     pieces = reduce(DataFrame.union, [_pack(frame, side, layouts) for side, frame in enumerate(frames)])
     copies = pieces.select("side", "cell", "piece", F.posexplode("tasks").alias("copy", "task"))
-    empty = [side.sample[:0] for side in sides]
+    empty = [arrow_schema(side.frame.schema, side.frame).empty_table() for side in sides]
 
     def on_task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         tables: list[list[pa.Table]] = [[] for _ in empty]
@@ -52,17 +46,17 @@ def search_shuffled(
             yield from search(blocks, np.concatenate(cells) if len(blocks) == 1 else None)
 
     # Spark would size partitions by their bytes, which say little of their work, and hashing would fill them unevenly.
-    spark = copies.sparkSession
-    most = max(int(spark.conf.get("spark.sql.shuffle.partitions") or 0), 8 * spark.sparkContext.defaultParallelism)
+    setting = copies.sparkSession.conf.get("spark.sql.shuffle.partitions") or ""  # some hosts allow "auto"
+    most = max(int(setting) if setting.isdecimal() else 0, 8 * cores)
     partitions = min(sum(layout.tasks for layout in layouts), most)
     copies = copies.withColumn("partition", (F.col("task") % partitions).cast("int"))
     grouped = copies.repartitionById(partitions, "partition").groupBy("partition", "task")
     return grouped.applyInArrow(on_task, schema)
 
 
-def _in_buckets(sides: Sequence[Side], counts: list[int], block_rows: int) -> tuple[list[DataFrame], list[list[int]]]:
+def _in_buckets(sides: Sequence[Side], block_rows: int) -> tuple[list[DataFrame], list[list[int]]]:
     """Equal keys share a bucket, and buckets never meet. Also each bucket's rows in each table."""
-    keys = sides[0].reader.keys
+    keys, counts = sides[0].reader.keys, [side.count for side in sides]
     if not keys:
         return [side.frame.withColumn("bucket", F.lit(0)) for side in sides], [counts]
     number = 2 * max(counts) // block_rows + 1  # half full on average, so that few need cutting up
