@@ -10,7 +10,6 @@ from proxsql.columns.arrow import is_list, whole
 from proxsql.columns.labels import label_rows
 from proxsql.columns.names import find_column, rearranged
 from proxsql.engines.frames.arrays import numpy_table
-from proxsql.engines.frames.reading import Input as Input
 from proxsql.engines.frames.source import Origin, Source
 from proxsql.errors import ProxsqlError
 
