@@ -13,7 +13,8 @@ from proxsql.encodings.registry import ENCODINGS
 def to_stored(encoding: Encoding) -> dict[str, Any]:
     options, measure = encoding.options, encoding.options.measure
     given = {
-        "measure": measure.name,
+        "measure": "nominal" if options.model and options.model.other_columns else measure.name,
+        "spec": options.model and options.model.to_json(),
         "p": str(options.p) if measure.takes_p else None,  # JSON has no infinity
         "w": options.weights.tolist() if isinstance(options.weights, np.ndarray) else options.weights,
         "missing": "skip" if options.skip else "null",
