@@ -112,6 +112,14 @@ def test_constants_enums_and_untyped_nulls_in_sql(backend):
     assert connection(backend).sql(query).fetchall() == [(1, 0.5, None), (2, 1, None)]
 
 
+def test_slices_of_each_arrow_layout():
+    texts = ["skipped", "a string of over twelve bytes", None, "short", "e\u0301 and more than twelve", "x" * 3000]
+    for kind in (pa.string(), pa.large_string(), pa.string_view()):
+        column = pa.concat_arrays([pa.array(texts[:2], kind), pa.array(texts[2:], kind)])[1:]
+        found = evaluate(registry.function("osa_dist"), {"a": column, "b": pa.array(["é twelve"], kind)})
+        assert found.to_pylist() == [expected("osa", text, "é twelve") for text in texts[1:]]
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 def test_text_at_the_end_of_readable_memory():
     page = mmap.PAGESIZE

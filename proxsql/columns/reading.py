@@ -5,8 +5,9 @@ from enum import IntEnum
 import numpy as np
 
 from proxsql.columns.characters import CHARACTER_BITS, INVISIBLE, KNOWN, LATIN, MARK, MAY_COMPOSE
-from proxsql.compiler.addresses import view
+from proxsql.compiler.addresses import address_of, view
 from proxsql.compiler.jit import helper, inline
+from proxsql.compiler.simd.characters import WIDENED, widen_ascii
 
 UNSETTLED = -1  # the string has a character that the table lacks, or that NFC may change
 SPACE = 32
@@ -93,24 +94,22 @@ def _sort_words(text: np.ndarray, spare: int) -> None:
 @inline
 def room_to_read(size: int) -> int:
     """The characters of memory that `read` needs for a string of this many bytes."""
-    return 3 * size + 4
+    return 3 * size + WIDENED
 
 
 @helper
 def read(source: np.ndarray, reading: int, table: int, is_composed: bool, out: int) -> int:
     """Write a string's characters as uint32 and return how many there are, or `UNSETTLED`."""
     text = view(out, np.uint32, len(source))
-    count, seen = len(source), 0
-    for at in range(count):
-        text[at] = source[at]
-        seen |= source[at]
-    if seen >= 0x80:
-        count = at = 0
-        while at < len(source):
+    count = at = 0
+    while at < len(source):
+        plain = widen_ascii(address_of(source) + at, len(source) - at, out + 4 * count)
+        count, at = count + plain, at + plain
+        while at < len(source) and source[np.uint64(at)] >= 0x80:
             character, at = decode(source, at)
             if not is_settled(table, character, is_composed):
                 return UNSETTLED
-            text[count] = character
+            text[np.uint64(count)] = character
             count += 1
     if reading != Reading.PLAIN:
         count = _clean(table, view(out, np.uint32, count), reading == Reading.TRIGRAM_WORDS)

@@ -29,7 +29,9 @@ class _OneString(Encoding):
 
     @classmethod
     def as_argument(cls, column: Column) -> pa.Array:
-        return whole(column)
+        """Polars' views are left as they are."""
+        array = column.chunk(0) if getattr(column, "num_chunks", 0) == 1 else column
+        return array if isinstance(array, pa.StringViewArray) else whole(column)
 
     @classmethod
     def scalar_arguments(cls, measure: Measure) -> tuple[dict[str, str], dict[str, str]]:
@@ -50,7 +52,8 @@ class _OneString(Encoding):
                     f"{measure.name} compares one column of text, got {column.type.names}; choose one, join them "
                     "into one string, or compare each on its own with Gower(text=[...])"
                 )
-            column = whole(column.flatten()[0])
+            column = column.flatten()[0]
+        column = whole(column)
         if column.null_count == len(column):  # pandas and CSV readers give an empty column any type
             return pa.nulls(len(column), pa.string())
         if not is_text(column.type):

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
 from numba.core import cgutils
 
-from proxsql.compiler.jit import intrinsic
+from proxsql.compiler.simd.characters import chosen, load_characters
 from proxsql.compiler.simd.flow import Flow, Integer, Variable, traced
 from proxsql.compiler.simd.fold import bounded
 from proxsql.compiler.simd.lanes import I8, I64, Lanes
@@ -15,48 +14,13 @@ from proxsql.compiler.simd.scans import Bits, Pair
 from proxsql.maths.model import Measure
 
 _WORD = 64
-_PAGE = 4096
 _MOST_COLUMNS = 512  # against a single word
-
-
-def _chosen(condition: ir.Value, x: Integer, y: Integer) -> Integer:
-    return Integer(x.builder, x.builder.select(condition, x.value, y.value))
-
-
-def _pointer(address: Integer) -> ir.Value:
-    return address.builder.inttoptr(address.value, I8.as_pointer())
-
-
-def _characters(flow: Flow, address: Integer, known: Integer, count: int, unit: ir.IntType) -> Lanes:
-    """`count` characters, of which those past the `known` are arbitrary. It reads no page that the text is not on."""
-    size = unit.width // 8
-    spare = flow.stack(count * size // 8)
-    in_place = flow.builder.and_((address & (_PAGE - 1)) < _PAGE - count * size + 1, flow.builder.not_(known < 1))
-    with cgutils.if_unlikely(flow.builder, flow.builder.not_(in_place)):
-        cgutils.raw_memcpy(flow.builder, _pointer(spare), _pointer(address), known.at_most(count).value, size)
-    return _chosen(in_place, address, spare).load(0, count, unit)
 
 
 def _zeroed(flow: Flow, size: Integer) -> Integer:
     memory = flow.builder.alloca(I8, size.value)
     cgutils.memset(flow.builder, memory, size.value, 0)
     return Integer(flow.builder, flow.builder.ptrtoint(memory, I64))
-
-
-@intrinsic
-def is_ascii(typing_context: Any, address: Any, size: Any) -> Any:
-    """Whether all these bytes are below 128."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        flow, (start, length) = Flow(context, builder), (Integer(builder, each) for each in arguments)
-        high = Variable(flow.constant(0, 1, I64))
-        with flow.range(0, length, _WORD) as at:
-            signs = Bits(_characters(flow, start + at, length - at, _WORD, I8)).truths("<", 0)
-            found = Bits(Lanes(builder, signs.bits()))
-            high.set((Bits(high.get()) | found & found.like(length - at).low_bits()).lanes)
-        return Bits(high.get()).truths("==", 0).lane()
-
-    return types.boolean(types.int64, types.int64), emit
 
 
 def text_pair_kernel(measure: Measure, unit_bytes: int = 4) -> int:
@@ -72,8 +36,8 @@ def text_pair_kernel(measure: Measure, unit_bytes: int = 4) -> int:
         # The longer text lies along the bits, which leaves fewer columns, unless the shorter saves a second word.
         saves_word = builder.and_(shorter < _WORD + 1, builder.not_(longer < _WORD + 1))
         swap = builder.xor(x_length < y_length, builder.and_(saves_word, longer < _MOST_COLUMNS + 1))
-        a, a_length = _chosen(swap, y, x), _chosen(swap, y_length, x_length)
-        b, b_length = _chosen(swap, x, y), _chosen(swap, x_length, y_length)
+        a, a_length = chosen(swap, y, x), chosen(swap, y_length, x_length)
+        b, b_length = chosen(swap, x, y), chosen(swap, x_length, y_length)
 
         def run(width: int, words: Integer | None, column_notes: Integer, word_notes: Integer) -> None:
             element = ir.IntType(max(width, _WORD))
@@ -81,7 +45,7 @@ def text_pair_kernel(measure: Measure, unit_bytes: int = 4) -> int:
 
             def matcher(word: Integer) -> Callable[[Integer], Bits]:
                 known = a_length - word * width
-                characters = Bits(_characters(flow, a + word * (width * unit_bytes), known, width, unit))
+                characters = Bits(load_characters(flow, a + word * (width * unit_bytes), known, width, unit))
                 inside = length.like(known).low_bits()
 
                 def match_at(position: Integer) -> Bits:

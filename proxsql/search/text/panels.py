@@ -54,7 +54,7 @@ def length_of(texts: Any, slot: int) -> int:
 
 @helper
 def toggle(panel: Any, slots: np.ndarray) -> None:
-    """Put the packed texts in the table, or take them out again."""
+    """Put the packed texts in the table, or take them out again; the table is otherwise all 0."""
     width = min(panel.lane_bits, 64)
     for lane in range(len(slots) if panel.scan else 0):
         start = view(panel.left.offsets + 8 * slots[lane], np.int64, 1)[0]
