@@ -24,8 +24,12 @@ def _sets(members):
     )
 
 
+def _same_rows(ours, peer, theirs):
+    """Against another join, whose neighbours differ by design: both answer for the same rows, nearly all in full."""
+    return np.array_equal(np.unique(ours["left_id"]), np.unique(theirs["left_id"])) and len(ours) > 0.99 * len(theirs)
+
+
 def conditions():
-    """The peer is the same join without the condition, so the answers differ by design."""
     rng = np.random.default_rng(0)
     for label, rows, measure in (
         ("30,000 rows, 128 wide", data.normal(30_000, 128, np.float32), "euclidean"),
@@ -36,10 +40,12 @@ def conditions():
         count = len(rows)
         table = pa.table({"v": data.vectors(rows), "day": rng.integers(0, 2100, count), "house": np.arange(count) // 3})
         join = partial(_knn, table, on="v", measure=measure)
-        peer = {"without it": join()}
-        yield Case("kNN with before or differ_by", f"before, {label}", join(before="day"), peer, 0.67)
-        yield Case("kNN with before or differ_by", f"differ_by, {label}", join(differ_by="house"), peer, 0.67)
-        yield Case("kNN within 1% of the pairs", label, join(within={"day": 10}), peer, 5)
+        peer = {"the join without it": join()}
+        yield Case("kNN with before or differ_by", f"before, {label}", join(before="day"), peer, 0.67, _same_rows)
+        yield Case(
+            "kNN with before or differ_by", f"differ_by, {label}", join(differ_by="house"), peer, 0.67, _same_rows
+        )
+        yield Case("kNN within 1% of the pairs", label, join(within={"day": 10}), peer, 5, _same_rows)
 
 
 def awkward():
@@ -47,7 +53,14 @@ def awkward():
     rng = np.random.default_rng(0)
 
     def case(detail, rows, twin, **options):
-        return Case("kNN on awkward data", detail, _knn(rows, **options), {"its twin": _knn(twin, **options)}, 1 / 3)
+        return Case(
+            "kNN on awkward data",
+            detail,
+            _knn(rows, **options),
+            {"an ordinary table": _knn(twin, **options)},
+            1 / 3,
+            _same_rows,
+        )
 
     for measure, count, width in (("euclidean", 100_000, 2), ("cosine", 100_000, 3), ("euclidean", 20_000, 64)):
         twin = data.normal(count, width)

@@ -20,6 +20,7 @@ from proxsql.tables.table import Table
 PAIR_COLUMNS = {"left_id": Taken.LEFT_ID, "right_id": Taken.RIGHT_ID, "dist": pa.float64()}
 NEIGHBOUR_COLUMNS = PAIR_COLUMNS | {"rank": pa.int64()}
 _ID_SAMPLE = 1024
+_SURELY_FITS = 1 << 26
 _BYTES_TO_SORT_A_PAIR = 64
 
 
@@ -54,15 +55,16 @@ def _mean_id_bytes(table: Table) -> float:
 
 def _id_bytes(table: Table, rows: np.ndarray) -> float:
     """What these rows' ids take in a result, where one long id may be repeated many times."""
+    if pa.types.is_primitive(table.ids.type):
+        return len(rows) * _mean_id_bytes(table)
     sample = rows[:: 1 + len(rows) // _ID_SAMPLE]
     sample = sample[sample != NO_NEIGHBOUR]
-    if not len(sample) or pa.types.is_primitive(table.ids.type):
-        return len(rows) * _mean_id_bytes(table)
-    return len(rows) / len(sample) * table.ids.take(sample).nbytes
+    return len(rows) / max(len(sample), 1) * table.ids.take(sample).nbytes
 
 
 def _with_room_for_ids(problem: Problem, columns: Sequence[np.ndarray], remedy: str) -> Batch:
-    if (size := len(columns[0])) > _ID_SAMPLE:
+    size = len(columns[0])
+    if size * (problem.left.ids.nbytes + problem.right.ids.nbytes) > _SURELY_FITS:
         needed = _id_bytes(problem.left, columns[0]) + _id_bytes(problem.right, columns[1])
         require_memory(needed + 16 * size, f"a result of {size:,} pairs", remedy)
     return columns

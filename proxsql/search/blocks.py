@@ -62,7 +62,7 @@ class Tiled(Strategy):
     def search(self, job: Job) -> Plan:
         tiling = self.tiling(job)
         left = self.right if job.left is job.right else self.in_order(job, job.left, tiling.left)
-        workspace = for_searching(tiling.workspace(tiling.left.sizes_of(left.rows), self._right_sizes))
+        workspace = for_searching(tiling.workspace(tiling.left.sizes_of(left.rows), self._right_sizes), job)
         workspace.update(**self.options(job))
         return Plan(left, block_tasks(job, partial(search_blocks, workspace), tiled=True), tiling.limit)
 

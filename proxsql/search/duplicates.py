@@ -1,5 +1,6 @@
 """Finding rows that are exact copies of earlier ones, whose distances need not be searched for again."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ from proxsql.compiler.jit import helper, loop
 from proxsql.rows.base import Rows, row_words
 from proxsql.rows.comparison import Comparison
 from proxsql.rows.groups import Slots
+
+_SAMPLED_FROM_ROWS = 4096
 
 
 def find_copies(comparison: Comparison, rows: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -34,7 +37,13 @@ class Copies(NamedTuple):
     @staticmethod
     def of(side: Rows, slots: Slots) -> "Copies | None":
         """None if there are too few to matter."""
-        numbers, firsts = _numbered(side, slots.rows, slots.groups)
+        count, groups = len(slots.rows), slots.groups
+        if count > _SAMPLED_FROM_ROWS:  # with as many copies as matter, this sample has 25 of them or so
+            sample = np.sort(np.random.default_rng(0).integers(count, size=16 * math.isqrt(count)))
+            sample = sample[np.diff(sample, prepend=-1) > 0]
+            if _numbered(side, slots.rows[sample], groups[sample])[0].sum() < 6:
+                return None
+        numbers, firsts = _numbered(side, slots.rows, groups)
         piled = int(numbers.sum()) > 16 * len(numbers)
         if not piled and 10 * np.count_nonzero(numbers) <= len(numbers):
             return None

@@ -6,6 +6,7 @@ import numpy as np
 
 from proxsql.compiler.addresses import Record, call_int, layout, lowest_bit, scratch, view
 from proxsql.compiler.jit import helper, inline, loop
+from proxsql.compiler.prefetch import prefetch
 from proxsql.compiler.simd.tiles import PANEL, STRIP
 from proxsql.search.collect import SEARCH, item, put, stopped
 from proxsql.search.heaps import NO_ROW
@@ -168,7 +169,11 @@ def _walk_tree(search: Any, workspace: Any, forest: Any, tree: Any, strip: int, 
             visit(search, workspace, leaf, strip, rows, tree.first_slot + first * PANEL, size)
             continue
         middle, axis = (first + stop) // 2, item(forest.axes, np.int8, node)
-        upper = offset + node_of(middle, stop)
+        lower, upper = offset + node_of(first, middle), offset + node_of(middle, stop)
+        prefetch(forest.boxes + 16 * width * lower, 16 * width)
+        if stop - first <= 2:
+            prefetch(forest.panels + (tree.first_leaf + first) * PANEL * 8 * width, min(2 * PANEL * 8 * width, 1024))
+            prefetch(search.right_rows + 8 * (tree.first_slot + first * PANEL), 16 * PANEL)
         if item(search.ceilings, np.int64, strip + guide) == NO_ROW:
             position = item(workspace.transposed, np.float64, axis * STRIP + guide)
             upper_first = position >= item(forest.boxes, np.float64, 2 * width * upper + axis)

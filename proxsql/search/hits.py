@@ -5,19 +5,28 @@ from typing import Any
 import numpy as np
 
 from proxsql.compiler.addresses import Record, call_int, lowest_bit, popcount, scratch, view
-from proxsql.compiler.jit import inline
+from proxsql.compiler.jit import helper, inline
+from proxsql.compiler.prefetch import prefetch
 from proxsql.compiler.simd.selection import promising_kernel, sieve_kernel, tighten_kernel
 from proxsql.compiler.simd.tiles import PANEL
+from proxsql.rows.base import SCORER
 from proxsql.search.collect import SEARCH, UNKNOWN, confirm, item, limit_of, of_integers
 from proxsql.search.heaps import NO_ROW
 from proxsql.search.panels import CHUNK, WORKSPACE, run_tile
+from proxsql.search.strategy import Job
 
 _CHUNK_PANELS = CHUNK // PANEL
+_CACHED_BYTES = 1 << 20
+_PREFETCHED_BYTES = 256
 
 
-def for_searching(workspace: Record) -> Record:
+def for_searching(workspace: Record, job: Job) -> Record:
     workspace.update(
-        take_hits=of_integers(_take_hits), promising=promising_kernel(), tighten=tighten_kernel(), sieve=sieve_kernel()
+        scattered=job.comparison.right.ready.nbytes > _CACHED_BYTES,
+        take_hits=of_integers(_take_hits),
+        promising=promising_kernel(),
+        tighten=tighten_kernel(),
+        sieve=sieve_kernel(),
     )
     return workspace
 
@@ -32,8 +41,32 @@ def visit(search: Any, workspace: Any, panels: int, first_row: int, rows: int, f
         call_int(workspace.take_hits, search.address, workspace.address, first_row, rows, first_column, columns)
 
 
-def _take_hits(address: int, workspace_address: int, first_row: int, rows: int, first_column: int, columns: int) -> int:
-    search, workspace = view(address, SEARCH, 1)[0], view(workspace_address, WORKSPACE, 1)[0]
+@helper
+def _may_keep(search: Any, a: int, b: int, value: float) -> bool:
+    """The limits may have tightened since the tile ran."""
+    own, other = search.left_spans, search.right_spans
+    if value > limit_of(search, a):
+        return False
+    return not own.lows or (
+        (item(own.lows, np.int64, a) <= item(other.highs, np.int64, b))
+        & (item(other.lows, np.int64, b) <= item(own.highs, np.int64, a))
+    )
+
+
+@helper
+def _prefetch_rows(search: Any, hits: int, first_column: int, columns: int) -> None:
+    """Rows lie anywhere in memory, and fetching them one by one would take longer than comparing them."""
+    right = view(search.scorer, SCORER, 1)[0].right
+    for first in range(0, columns, PANEL):
+        bits = item(hits, np.int64, first // PANEL)
+        while bits and first + lowest_bit(bits) < columns:
+            row = item(search.right_rows, np.int64, first_column + first + lowest_bit(bits))
+            prefetch(right.ready + row * right.ready_stride, min(right.ready_stride, _PREFETCHED_BYTES))
+            bits &= bits - 1
+
+
+def _take_hits(address: int, at_workspace: int, first_row: int, rows: int, first_column: int, columns: int) -> int:
+    search, workspace = view(address, SEARCH, 1)[0], view(at_workspace, WORKSPACE, 1)[0]
     count, chosen = workspace.tile.panel_count, scratch(_CHUNK_PANELS)
     for row in range(rows):
         a, hits, values = first_row + row, workspace.tile.hits + 8 * row * count, workspace.values + 8 * row * CHUNK
@@ -48,16 +81,18 @@ def _take_hits(address: int, workspace_address: int, first_row: int, rows: int, 
                 lows, highs = others.lows + 8 * first_column, others.highs + 8 * first_column
                 low, high = item(own.lows, np.int64, a), item(own.highs, np.int64, a)
                 call_int(workspace.sieve, values, columns, hits, lows, highs, low, high)
-            if ceiling != NO_ROW:
+            if ceiling != NO_ROW or columns % PANEL:  # this also drops the lanes that pad the last panel
                 numbers = search.right_rows + 8 * first_column
                 call_int(workspace.sieve, values, columns, hits, numbers, numbers, 0, ceiling)
         # Taking the best of a flood first fills the heap with rows that will stay, and rules out most of the others.
-        is_flood = search.k != 0 and not search.mirror and popcount(item(hits, np.uint64, 0)) > search.k + 2
+        is_flood = search.k != 0 and not search.mirror and found > search.k + 2 and 4 * found > columns
         if is_flood:
             call_int(workspace.promising, values, count, search.k + search.self_join, hits, chosen)
         for turn in range(1 - is_flood, 2):
             if turn and is_flood:
                 call_int(workspace.tighten, values, count, limit_of(search, a), hits)
+            if found > 2 and workspace.scattered and not workspace.exact:
+                _prefetch_rows(search, hits if turn else chosen, first_column, columns)
             for panel in range(count):
                 bits = item(hits if turn else chosen, np.int64, panel)
                 while bits:
@@ -66,9 +101,6 @@ def _take_hits(address: int, workspace_address: int, first_row: int, rows: int, 
                     b, value = first_column + column, item(values, np.float64, column)
                     if column >= columns or (search.mirror and b <= a):
                         continue
-                    # The limits may have tightened since the tile ran.
-                    if not (
-                        value > limit_of(search, a) and value > item(workspace.tile.column_limits, np.float64, column)
-                    ):
+                    if _may_keep(search, a, b, value) or (search.mirror and _may_keep(search, b, a, value)):
                         confirm(search, a, b, value if workspace.exact else UNKNOWN)
     return 0

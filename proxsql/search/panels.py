@@ -19,6 +19,7 @@ WORKSPACE = layout(
     "left_sizes right_sizes no_limits "  # sizes are by slot, and padded to whole panels
     "values packed run_length transposed "  # room for a tile's values, a run of columns, and the strip as one panel
     "exact rules_out "  # values are the distances to the last bit; a function that can tell a chunk is too far
+    "scattered "  # the rows that are confirmed are unlikely to be in the cache
     "take_hits promising tighten sieve",
     tile=TILE,
 )

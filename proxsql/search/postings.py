@@ -116,12 +116,3 @@ def locate(postings: Any, key: int, first: int, stop: int) -> tuple[int, int]:
     if stop < postings.slot_count:
         end = _first_at_least(postings, start, end, stop)
     return start, end - start
-
-
-@inline
-def count_key(postings: Any, key: int, first: int, stop: int, counters: int, zero: int) -> None:
-    """Add 1 to the int32 counter of each slot that has the key. Any below `zero` are left from earlier rows."""
-    start, length = locate(postings, key, first, stop)
-    for at in range(start, start + length):
-        slot = item(postings.slots, np.uint32, at)
-        put(counters, np.int32, slot, max(item(counters, np.int32, slot), zero) + 1)

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proxsql.compiler.addresses import Record
+from proxsql.compiler.addresses import Record, address_of
 from proxsql.compiler.jit import loop
+from proxsql.compiler.prefetch import prefetch
 from proxsql.runtime.memory import require_memory
 from proxsql.runtime.workers import Workers
 from proxsql.search.collect import NO_NEIGHBOUR, PAIR, item, put
@@ -22,6 +23,7 @@ from proxsql.search.strategy import Job, Task
 
 _BYTES_A_NEIGHBOUR = 64  # in the heaps, the result and its ids
 _PAIRS_IN_A_BATCH = 1 << 16
+_ROWS_AHEAD = 8
 _FLUSH = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 _STOP = np.ones(1, np.int64)
 
@@ -48,7 +50,8 @@ def keep_nearest(job: Job, search: Record, stages: Sequence[Sequence[Task]], siz
     heap_starts = np.zeros(len(sizes) + 1, np.int64)
     sizes.cumsum(out=heap_starts[1:])
     require_memory(heap_starts[-1] * _BYTES_A_NEIGHBOUR, f"a result of {heap_starts[-1]:,} rows", "lower k")
-    search.update(heap_starts=heap_starts, heaps=np.empty(heap_starts[-1], ENTRY))
+    heaps = np.empty(heap_starts[-1], ENTRY)
+    search.update(heap_starts=heap_starts, heaps=heaps)
     record, locks = search.value, defaultdict[int, threading.Lock](threading.Lock)
     workers.by_rows(len(sizes), k, lambda part: _start(record, part.start, part.stop, len(job.left.rows)))
 
@@ -56,18 +59,19 @@ def keep_nearest(job: Job, search: Record, stages: Sequence[Sequence[Task]], siz
         with ExitStack() as held:
             for lock in needed:
                 held.enter_context(lock)
-            task.run(_own(search, task).value)
+            own = _own(search, task)
+            task.run(own.value)
 
     for tasks in stages:
         workers.run([partial(run, task, [locks[block] for block in task.writes]) for task in tasks])
 
-    places, counts = np.zeros((2, len(job.comparison.left)), np.int64)
-    workers.by_rows(len(sizes), k, lambda part: _count(record, part.start, part.stop, places, counts))
+    firsts, counts = np.zeros((2, len(job.comparison.left)), np.int64)
+    workers.by_rows(len(sizes), k, lambda part: _count(record, part.start, part.stop, firsts, counts))
     starts = np.zeros(len(counts) + 1, np.int64)
     np.maximum(counts, 1).cumsum(out=starts[1:])
     left, right, rank = np.empty((3, starts[-1]), np.int64)
     found = Nearest(left, right, np.empty(starts[-1]), rank, starts)
-    workers.by_rows(len(counts), k, lambda part: _gather(record, part.start, part.stop, places, counts, *found))
+    workers.by_rows(len(counts), k, lambda part: _gather(heaps, part.start, part.stop, firsts, counts, *found))
     return found
 
 
@@ -85,23 +89,23 @@ def _start(search: Any, first: int, stop: int, slots: int) -> None:
 
 
 @loop
-def _count(search: Any, first: int, stop: int, places: np.ndarray, counts: np.ndarray) -> None:
-    """Sort each heap, and note which one each left row has and how many neighbours are in it."""
+def _count(search: Any, first: int, stop: int, firsts: np.ndarray, counts: np.ndarray) -> None:
+    """Sort each heap, and note where each left row's lies and how many neighbours are in it."""
     for place in range(first, stop):
         heap, row = heap_of(search, place), item(search.left_copies.rows, np.int64, place)
         sort_heap(heap)
         found = len(heap)
         while found and heap[found - 1].row == NO_ROW:
             found -= 1
-        places[row], counts[row] = place, found
+        firsts[row], counts[row] = item(search.heap_starts, np.int64, place), found
 
 
 @loop
 def _gather(
-    search: Any,
+    heaps: np.ndarray,
     first: int,
     stop: int,
-    places: np.ndarray,
+    firsts: np.ndarray,
     counts: np.ndarray,
     left: np.ndarray,
     right: np.ndarray,
@@ -112,8 +116,10 @@ def _gather(
     for row in range(first, stop):
         at = starts[row]
         left[at], right[at], dist[at], rank[at] = row, NO_NEIGHBOUR, np.nan, NO_NEIGHBOUR
-        for place in range(counts[row]):
-            entry = heap_of(search, places[row])[place]
+        ahead, heap = min(row + _ROWS_AHEAD, stop - 1), heaps[firsts[row] : firsts[row] + counts[row]]
+        prefetch(address_of(heaps) + 16 * firsts[ahead], 16 * min(counts[ahead], 32))
+        for place in range(len(heap)):
+            entry = heap[place]
             left[at], right[at], dist[at], rank[at] = row, entry.row, entry.dist, place + 1
             at += 1
 

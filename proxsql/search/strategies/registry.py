@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from proxsql.search.strategies.gower_tree import GowerTree
-from proxsql.search.strategies.gower_tree import GowerTree
 from proxsql.search.strategies.inverted import Inverted
 from proxsql.search.strategies.norm_tiles import NormTiles
 from proxsql.search.strategies.pair_by_pair import PairByPair

@@ -9,21 +9,35 @@ from typing import Any
 
 import numpy as np
 
-from proxsql.compiler.addresses import Record, address_of, layout, popcount, view
+from proxsql.compiler.addresses import Record, layout, popcount, view
 from proxsql.compiler.jit import helper, inline, loop
-from proxsql.rows.base import SCORER
+from proxsql.rows.base import SCORER, Rows
 from proxsql.rows.bits import from_counts
 from proxsql.rows.groups import Slots
 from proxsql.rows.sparse import SetRows
 from proxsql.search.blocks import is_sizeable
 from proxsql.search.collect import TOO_FAR, UNDEFINED, confirm, item, limit_of, put, stopped
-from proxsql.search.postings import ENTRIES, POSTINGS, Entries, count_key, locate, rows_in_a_task
+from proxsql.search.postings import ENTRIES, POSTINGS, Entries, locate, rows_in_a_task
 from proxsql.search.strategy import Job, Plan, Strategy, tasks_by_rows
 
 _MASK_BITS = 64
-_COMMON_FROM_SHARE = 1 / 256
+_COMMON_FROM_SHARE = 1 / 64
 _COUNTERS_END = np.iinfo(np.int32).max
 _CLASSES = layout("key_bits masks class_of class_starts class_sizes", postings=POSTINGS, left=ENTRIES)
+# For the row in hand: a slot's counter is `zero` or more once it has been counted, and each class has a least overlap.
+_TALLY = layout("counters zero twice needed mask")
+
+
+def _commonest(counts: np.ndarray, rows: int) -> np.ndarray:
+    common = np.flatnonzero(counts > _COMMON_FROM_SHARE * rows)
+    return common[np.argsort(-counts[common], kind="stable")[:_MASK_BITS]]
+
+
+def _reach_of_rare_members(side: Rows) -> float:
+    """About what share of the rows a row meets through its rare members, counting each as often as it is met."""
+    counts = np.bincount(side.keys)  # type: ignore[arg-type]
+    counts[_commonest(counts, len(side))] = 0
+    return float(((counts / len(side)) ** 2).sum())
 
 
 class SetClasses(Strategy):
@@ -36,8 +50,10 @@ class SetClasses(Strategy):
 
     @classmethod
     def pays(cls, job: Job) -> bool:
-        """Within a small radius, prefix filtering skips more."""
-        return is_sizeable(job) and job.radius > 0.5
+        """Within a small radius prefix filtering skips more, and if most rows are met it is quicker to scan them."""
+        if not is_sizeable(job) or job.radius <= 0.5:
+            return False
+        return job.once(cls.name, lambda: _reach_of_rare_members(job.comparison.right)) < 0.2
 
     def __init__(self, job: Job) -> None:
         side, slots = job.comparison.right, job.right
@@ -45,11 +61,8 @@ class SetClasses(Strategy):
         lengths = np.diff(side.offsets)
         self.right = Slots(slots.rows[np.lexsort((lengths[slots.rows], slots.groups))], slots.starts)
         self._entries = entries = Entries.of(side, self.right, side.width)
-        counts = np.bincount(entries.keys, minlength=side.width + 2)
-        counts[side.width] = 0  # the key of empty sets is no member
-        common = np.flatnonzero(counts > _COMMON_FROM_SHARE * len(slots.rows))
-        common = common[np.argsort(-counts[common], kind="stable")[:_MASK_BITS]]
-        key_bits = np.zeros(len(counts), np.uint64)
+        common = _commonest(np.bincount(entries.keys)[: side.width], len(slots.rows))
+        key_bits = np.zeros(side.width + 2, np.uint64)
         key_bits[common] = np.uint64(1) << np.arange(len(common), dtype=np.uint64)
         is_first = (np.diff(entries.sizes, prepend=-1) != 0) | (np.diff(slots.groups, prepend=-1) != 0)
         self._record = Record(
@@ -69,9 +82,9 @@ class SetClasses(Strategy):
         classes.update(left=(known if is_shared else Entries.of(job.comparison.left, left, known.key_count)).record())
 
         def run(search: Any, blocks: np.ndarray) -> None:
-            _search(
-                search, classes.value, blocks, np.zeros(len(known.sizes), np.int32), np.empty(self._classes, np.int32)
-            )
+            counters, twice = np.zeros(len(known.sizes), np.int32), np.empty(len(known.sizes) + 1, np.uint32)
+            tally = Record(_TALLY, counters=counters, twice=twice, needed=np.empty(self._classes, np.int32), zero=1)
+            _search(search, classes.value, tally.value, blocks)
 
         return Plan(left, tasks_by_rows(run, left, self.right, rows_in_a_task(job)))
 
@@ -83,12 +96,30 @@ def _distance(search: Any, classes: Any, a: int, kind: int, overlap: int) -> flo
 
 
 @helper
-def _offer_counted(
-    search: Any, classes: Any, a: int, mask: int, start: int, length: int, counters: int, zero: int, needed: int
-) -> None:
-    """The slots in some postings, unless an earlier key has brought them already."""
-    slots, masks, class_of = classes.postings.slots, classes.masks, classes.class_of
-    for place in range(start, start + length):
+def _count_rare(classes: Any, tally: Any, start: int, end: int, first: int, stop: int) -> int:
+    """Count a row's rare members and set its mask. Lists the slots that have two or more, and returns how many."""
+    slots, counters, twice, zero, listed = classes.postings.slots, tally.counters, tally.twice, tally.zero, 0
+    tally.mask = 0
+    for entry in range(start, end):
+        key = item(classes.left.keys, np.int32, entry)
+        bit = item(classes.key_bits, np.int64, key)
+        tally.mask |= bit
+        at, length = locate(classes.postings, key, first, stop)
+        for place in range(at, at if bit else at + length):
+            b = item(slots, np.uint32, place)
+            count = max(item(counters, np.int32, b), zero) + 1
+            put(counters, np.int32, b, count)
+            put(twice, np.uint32, listed, b)
+            listed += count == zero + 2
+    return listed
+
+
+@helper
+def _offer_counted(search: Any, classes: Any, tally: Any, a: int, slots: int, length: int) -> None:
+    """The slots in a list, unless an earlier one has brought them already."""
+    masks, class_of, mask = classes.masks, classes.class_of, np.uint64(tally.mask)
+    counters, zero, needed = tally.counters, tally.zero, tally.needed
+    for place in range(length):
         b = item(slots, np.uint32, place)
         count, kind = item(counters, np.int32, b) - zero, item(class_of, np.int32, b)
         put(counters, np.int32, b, zero)
@@ -102,13 +133,18 @@ def _offer_counted(
 
 
 @helper
-def _offer_uncounted(
-    search: Any, classes: Any, a: int, mask: int, kind: int, counters: int, zero: int, needed: int
-) -> None:
+def _is_enough(search: Any, classes: Any, tally: Any, a: int, kind: int, overlap: int) -> bool:
+    overlap = min(overlap, int(item(classes.class_sizes, np.float64, kind)))
+    if overlap < item(tally.needed, np.int32, kind):
+        return False
+    return not _distance(search, classes, a, kind, overlap) > limit_of(search, a)
+
+
+@helper
+def _offer_uncounted(search: Any, classes: Any, tally: Any, a: int, kind: int) -> None:
     """A class's slots that share no rare member. They are in the order of their rows, so a lost tie is final."""
-    most, masks = min(popcount(mask), int(item(classes.class_sizes, np.float64, kind))), classes.masks
-    if needed > most or _distance(search, classes, a, kind, most) > limit_of(search, a):
-        return
+    masks, mask, counters, zero = classes.masks, np.uint64(tally.mask), tally.counters, tally.zero
+    most, needed = popcount(mask), int(item(tally.needed, np.int32, kind))
     for b in range(item(classes.class_starts, np.int64, kind), item(classes.class_starts, np.int64, kind + 1)):
         overlap = popcount(item(masks, np.uint64, b) & mask)
         if overlap >= needed and item(counters, np.int32, b) < zero:
@@ -120,32 +156,33 @@ def _offer_uncounted(
 
 
 @loop
-def _search(search: Any, classes: Any, blocks: np.ndarray, counts: np.ndarray, needed: np.ndarray) -> None:
-    """A slot's counter is `zero` or more once the row in hand has counted it."""
-    counters, postings, left, zero = address_of(counts), classes.postings, classes.left, 1
+def _search(search: Any, classes: Any, tally: Any, blocks: np.ndarray) -> None:
+    postings, left = classes.postings, classes.left
     for at in range(len(blocks)):
         first, stop = blocks[at, 2], blocks[at, 3]
         kinds = range(item(classes.class_of, np.int32, first), item(classes.class_of, np.int32, stop - 1) + 1)
         for a in range(blocks[at, 0], blocks[at, 1]):
             if stopped(search):
                 return
-            start, mask = item(left.offsets, np.int64, a), np.uint64(0)
-            end = start + int(item(left.sizes, np.float64, a))
-            if zero + end - start >= _COUNTERS_END:
-                for slot in range(len(counts)):
-                    counts[slot], zero = 0, 1
+            start, size = item(left.offsets, np.int64, a), int(item(left.sizes, np.float64, a))
+            if tally.zero + size >= _COUNTERS_END:
+                for slot in range(postings.slot_count):
+                    put(tally.counters, np.int32, slot, 0)
+                tally.zero = 1
             for kind in kinds:
-                needed[kind] = 0
-            for entry in range(start, end):
+                put(tally.needed, np.int32, kind, 0)
+            _offer_counted(
+                search, classes, tally, a, tally.twice, _count_rare(classes, tally, start, start + size, first, stop)
+            )
+            common, one_may_do = popcount(np.uint64(tally.mask)), False
+            for kind in kinds:
+                one_may_do = one_may_do or (common < size and _is_enough(search, classes, tally, a, kind, common + 1))
+            for entry in range(start, start + size * one_may_do):
                 key = item(left.keys, np.int32, entry)
-                mask |= item(classes.key_bits, np.uint64, key)
-                if not item(classes.key_bits, np.uint64, key):
-                    count_key(postings, key, first, stop, counters, zero)
-            for entry in range(start, end):
-                key = item(left.keys, np.int32, entry)
-                if not item(classes.key_bits, np.uint64, key):
+                if not item(classes.key_bits, np.int64, key):
                     place, length = locate(postings, key, first, stop)
-                    _offer_counted(search, classes, a, mask, place, length, counters, zero, address_of(needed))
+                    _offer_counted(search, classes, tally, a, postings.slots + 4 * place, length)
             for kind in kinds:
-                _offer_uncounted(search, classes, a, mask, kind, counters, zero, needed[kind])
-            zero += end - start + 1
+                if _is_enough(search, classes, tally, a, kind, common):
+                    _offer_uncounted(search, classes, tally, a, kind)
+            tally.zero += size + 1

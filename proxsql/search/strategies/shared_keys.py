@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from proxsql.compiler.addresses import address_of
 from proxsql.compiler.jit import loop
 from proxsql.rows.sparse import MapRows
 from proxsql.search.blocks import is_sizeable
 from proxsql.search.collect import UNKNOWN, confirm, item, stopped
-from proxsql.search.postings import Entries, count_key, locate, rows_in_a_task
+from proxsql.search.postings import Entries, locate, rows_in_a_task
 from proxsql.search.strategy import Job, Plan, Strategy, tasks_by_rows
 
 
@@ -49,7 +48,9 @@ def _search(search: Any, postings: Any, left: Any, needed: np.ndarray, blocks: n
             first, stop = a + 1 if search.mirror else blocks[at, 2], blocks[at, 3]
             entries = range(item(left.offsets, np.int64, a), item(left.offsets, np.int64, a + 1))
             for entry in entries:
-                count_key(postings, item(left.keys, np.int32, entry), first, stop, address_of(counts), 0)
+                start, length = locate(postings, item(left.keys, np.int32, entry), first, stop)
+                for place in range(start, start + length):
+                    counts[item(postings.slots, np.uint32, place)] += 1
             for entry in entries:
                 if stopped(search):
                     return

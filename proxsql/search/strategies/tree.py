@@ -90,7 +90,7 @@ class Tree(OneRowStrategy):
             # Rows far apart share no leaves, so sparse queries go in smaller strips.
             together=min(max(2 * STRIP * len(job.left.rows) // len(job.right.rows), 1), STRIP),
         )
-        return tiling, for_searching(tiling.workspace()), forest
+        return tiling, for_searching(tiling.workspace(), job), forest
 
     def one_row(self, job: Job) -> OneRow:
         tiling, workspace, forest = self._walker(job)
