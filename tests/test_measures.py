@@ -272,18 +272,14 @@ def test_sparse_maps_equal_their_dense_rows(engine, name, key):
     assert_close(scalar(engine, f"{name}_dist", maps(a), maps(b)), expected)
 
 
-R_NAMES = {"Jaccard": "jaccard", "Kulczynski2": "kulczynski", "Russel": "russellrao", "simple_matching": "matching"}
-R_NAMES |= {"Hamman": "hamann", "Tanimoto": "rogerstanimoto", "Braun_Blanquet": "braunblanquet"}
-R_NAMES |= {name: name.lower() for name in ("Faith", "Dice", "Phi", "Yule", "Ochiai", "Simpson")}
-R_COEFFICIENTS = Path(__file__).parents[2] / "shared/cases/binary_coefficients.csv"  # not part of the project
+FROM_R = list(csv.DictReader((Path(__file__).parent / "data/binary_coefficients.csv").read_text().splitlines()))
 
 
-@pytest.mark.skipif(not R_COEFFICIENTS.exists(), reason="R's values are not beside the checkout")
-@pytest.mark.parametrize(("column", "name"), R_NAMES.items())
-def test_agrees_with_r_proxy(engine, column, name):
-    for row in csv.DictReader(R_COEFFICIENTS.read_text().splitlines()):
+@pytest.mark.parametrize("name", list(FROM_R[0])[4:])
+def test_agrees_with_r_proxy(engine, name):
+    for row in FROM_R:
         counts = [int(row[count]) for count in "qrst"]
         a, b = (np.repeat(pattern, counts).tolist() for pattern in ([1, 1, 0, 0], [1, 0, 1, 0]))
         # Where R has 0/0, two all-absent rows are identical, and Yule follows SciPy.
         fallback = 1 if name == "yule" or (not any(counts[:3]) and name != "phi") else None
-        assert_close([one(engine, f"{name}_sim", a, b)], [float(row[column]) if row[column] else fallback])
+        assert_close([one(engine, f"{name}_sim", a, b)], [float(row[name]) if row[name] else fallback])
