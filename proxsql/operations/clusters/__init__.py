@@ -8,4 +8,4 @@ from proxsql.operations.clusters.silhouette import SILHOUETTE
 
 CLUSTERINGS = (DBSCAN, HDBSCAN, KMEDOIDS, HIERARCHICAL, SILHOUETTE)
 
-__all__ = ["CLUSTERINGS", "HIERARCHICAL", "KMEDOIDS", "SILHOUETTE", "cut", "linkages", "read_method"]
+__all__ = ["CLUSTERINGS", "cut", "linkages", "read_method"]

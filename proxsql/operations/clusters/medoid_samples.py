@@ -4,7 +4,7 @@ A sample takes a row more often the more it costs and the smaller its cluster is
 """
 
 import math
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -56,6 +56,15 @@ class _Clustering:
     def total(self) -> float:
         return float(self.owed(self.costs).sum())
 
+    @property
+    def are_few(self) -> bool:
+        return 2 * len(self.medoids) < _CELLS
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """Each row's place among many, for as long as the medoids are too few to tell it."""
+        return self.served_by(self.random.choice(self.count, _CELLS, replace=False))[0] if self.are_few else self.seats
+
     def is_covered_by(self, size: float) -> bool:
         """Whether a sample of that size would save too little to be worth taking."""
         return 1.25 * size >= self.count
@@ -75,15 +84,17 @@ class _Clustering:
         costs, sizes = self.owed(self.costs), np.bincount(self.seats)
         shares = (costs / costs.sum() + 1 / (len(self.medoids) * sizes[self.seats])) / 2
         chances = np.ones(self.count) if self.is_covered_by(size) else np.minimum(shares * size, 1.0)
-        rows = self.random.permutation(np.flatnonzero(self.random.random(self.count) < chances))
+        # Even steps through rows that are sorted by place leave far less to chance than independent draws.
+        order = np.argsort(self.cells + costs / (2 * costs.max()))
+        steps = np.floor(np.cumsum(np.append(self.random.random(), chances[order])))
+        rows = self.random.permutation(order[np.diff(steps) > 0])
         return rows, 1 / chances[rows]
 
     def shortlist(self, size: int) -> np.ndarray:
         """About that many central rows of the clusters, and some of finer cells, since a cluster may have many hubs."""
         rows = self.central_rows(self.seats, max(size // len(self.medoids), _LEAST_SHORTLISTED))
-        if 2 * len(self.medoids) < _CELLS:
-            cells = self.served_by(self.random.choice(self.count, _CELLS, replace=False))[0]
-            rows = np.union1d(rows, self.central_rows(cells, 2))
+        if self.are_few:
+            rows = np.union1d(rows, self.central_rows(self.cells, 2))
         return self.random.permutation(rows)
 
     def central_rows(self, seats: np.ndarray, most: int) -> np.ndarray:
@@ -102,14 +113,14 @@ class _Clustering:
 
         return np.concatenate(self.workers.run([partial(central, rows) for rows in clusters]))
 
-    def swap(self, candidates: np.ndarray, clients: np.ndarray, weights: np.ndarray) -> float:
+    def swap(self, candidates: np.ndarray, clients: np.ndarray, weights: np.ndarray, restarts: int) -> float:
         """Swap for the clients' sake, keep the result if the whole table gains, and return the clients' cost."""
-        candidates, chosen = (
-            np.append(self.medoids, candidates[~np.isin(candidates, self.medoids)]),
-            np.arange(len(self.medoids)),
-        )
-        market = market_of(self.blocks, candidates, len(chosen), clients, weights, self.stranded)
-        expected = self.workers.aside(partial(improve, market, chosen, _TOLERANCE / 4))
+        k, candidates = len(self.medoids), np.append(self.medoids, candidates[~np.isin(candidates, self.medoids)])
+        market = market_of(self.blocks, candidates, k, clients, weights, self.stranded)
+        starts = [np.arange(k), *(self.random.choice(len(candidates), k, replace=False) for _ in range(restarts))]
+        tasks = [partial(improve, market, start, _TOLERANCE / 4) for start in starts]
+        totals = self.workers.run(tasks) if restarts else [self.workers.aside(tasks[0])]
+        chosen, expected = starts[int(np.argmin(totals))], min(totals)
         seats, costs = self.served_by(candidates[chosen])
         if self.owed(costs).sum() < self.total:
             self.medoids, self.seats, self.costs = candidates[chosen], seats, costs
@@ -128,12 +139,14 @@ def medoids_by_samples(comparison: Comparison, k: int, workers: Workers) -> np.n
             break
         if turn == 0 or clustering.is_covered_by(size):
             clients, weights = clustering.sample(size)
-            expected = clustering.swap(clients, clients, weights)
+            expected = clustering.swap(clients, clients, weights, restarts=int(clustering.are_few))
             if len(clients) == clustering.count and abs(expected - clustering.total) < _TOLERANCE * expected:
                 break
         else:
             clients, weights = clustering.sample(max(8 * size, _LEAST_CLIENTS))
-            clustering.swap(clustering.shortlist(_PAIRS * k // (REACH * len(clients))), clients, weights)
+            clustering.swap(
+                clustering.shortlist(_PAIRS * k // (2 * REACH * len(clients))), clients, weights, restarts=0
+            )
         if turn and before - clustering.total < _TOLERANCE * before:
             break
     return clustering.medoids
