@@ -175,6 +175,34 @@ def test_the_spanning_tree_is_the_shortest(monkeypatch, width, measure, min_samp
     np.testing.assert_allclose(heights[0], linkage(reach, "single")[:, 2])
 
 
+@pytest.mark.parametrize(("measure", "w"), [("euclidean", None), ("manhattan", [1, 1, 2, 2]), ("canberra", None)])
+def test_single_linkage_with_gaps_links_rows_that_stand_for_each_other(measure, w):
+    rng, rows = np.random.default_rng(4), blobs(1500, 4, centres=30)[0]
+    rows[np.arange(400), rng.integers(0, 4, 400)] = rows[np.arange(60), 0] = np.nan
+    d = proxsql.matrix(rows, measure=measure, w=w, missing="skip")
+    covers = stand_ins(np.repeat(rows, w or 1, axis=1))
+    merges = linkage(squareform(np.where(covers & covers.T, d, 1e9), checks=False), "single")
+    for height in (merges[1200:1202, 2].mean(), merges[-40:-38, 2].mean()):
+        found = proxsql.hierarchical(rows, height=height, method="single", measure=measure, w=w, missing="skip")
+        assert same_clusters(labels_of(found), fcluster(merges, height, "distance"))
+
+
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [
+        ("dbscan", {"radius": 1.5}),
+        ("hdbscan", {"min_cluster_size": 20}),
+        ("kmedoids", {"k": 6}),
+        ("hierarchical", {"k": 9, "method": "single"}),
+        ("hierarchical", {"k": 9, "method": "ward"}),
+    ],
+)
+def test_precomputed_distances_give_the_same_clusters(function, options):
+    rows, cluster = blobs(1100, 3)[0], getattr(proxsql, function)
+    found = cluster(pdist(rows), measure="precomputed", **options)
+    assert same_clusters(labels_of(found), labels_of(cluster(rows, **options)))
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_hierarchical_agrees_with_scipy(frames, method):
     merges = linkage(WINE, method)

@@ -2,6 +2,7 @@
 
 A node is a panel with a lane for each child, so that one SIMD call values them all; a leaf's lanes are points. A lane
 also has the least `mass` below it, and the `side` that all below it share. A query finds the best of another side.
+A box is NaN along an axis where no point has a value, and has no ends where only some do.
 """
 
 import math
@@ -12,8 +13,9 @@ import numpy as np
 from proxsql.compiler.addresses import address_of, call_int, lowest_bit, scratch, view
 from proxsql.compiler.jit import helper, loop
 from proxsql.compiler.simd.flow import Flow, Integer, Variable, traced
-from proxsql.compiler.simd.lanes import Lanes, maximum, minimum, multiply_add
+from proxsql.compiler.simd.lanes import Lanes, maximum, minimum, multiply_add, where
 from proxsql.compiler.simd.tiles import PANEL
+from proxsql.operations.clusters.coordinates import Coordinates
 
 NO_SLOT = -1
 _MIXED = -1.0
@@ -32,11 +34,13 @@ class BoxTree(NamedTuple):
     places: np.ndarray  # each node's parent × PANEL + lane
     leaves: int
     kernel: int
+    shares: np.ndarray  # of the weight, by axis
+    least_share: float
 
 
-def plant(points: np.ndarray, masses: np.ndarray, sides: np.ndarray, kernel: int) -> BoxTree:
-    """The points must be in the order of `sort_spatially`, which halves each range of leaves."""
-    count, width = points.shape
+def plant(space: Coordinates, masses: np.ndarray, sides: np.ndarray, kernel: int) -> BoxTree:
+    """The points must be in their `spatial_order`, which halves each range of leaves."""
+    points, (count, width) = space.points, space.points.shape
     leaves = -(-count // PANEL)
     levels = [np.array([0, leaves])]
     while len(levels[-1]) <= leaves:
@@ -59,6 +63,8 @@ def plant(points: np.ndarray, masses: np.ndarray, sides: np.ndarray, kernel: int
         places=np.concatenate(places),
         leaves=leaves,
         kernel=kernel,
+        shares=space.shares,
+        least_share=space.least_share,
     )
     full = count // PANEL
     tree.lows[:full] = points[: full * PANEL].reshape(full, PANEL, width).transpose(0, 2, 1)
@@ -68,8 +74,11 @@ def plant(points: np.ndarray, masses: np.ndarray, sides: np.ndarray, kernel: int
     return tree
 
 
-def panel_kernel(p: float, ward: bool) -> int:
-    """Values are Ward's cost, with sizes as masses, or else the larger of the mass and Σ|x−y|^p, for p of 1, 2 or ∞."""
+def panel_kernel(p: float, *, ward: bool = False, skipping: bool = False) -> int:
+    """Values are Ward's cost, with sizes as masses, or else the larger of the mass and Σ|x−y|^p, for p of 1, 2 or ∞.
+
+    When `skipping`, the sum is scaled up for gaps, and a lane must share `least_share` of what either side knows.
+    """
 
     def trace(
         flow: Flow,
@@ -77,25 +86,36 @@ def panel_kernel(p: float, ward: bool) -> int:
         lows: Integer,
         highs: Integer,
         width: Integer,
+        shares: Integer,
         masses: Integer,
         sides: Integer,
         values: Integer,
+        least_share: Lanes,
         mass: Lanes,
         side: Lanes,
         bound: Lanes,
     ) -> Integer:
-        total = Variable(flow.constant(0.0, PANEL))
+        total, shared, own_known, their_known = (Variable(flow.constant(0.0, PANEL)) for _ in range(4))
         with flow.range(0, width) as axis:
-            x = point.load(axis * PANEL).spread(PANEL)
-            gap = abs(x - minimum(maximum(x, lows.load(axis * PANEL, PANEL)), highs.load(axis * PANEL, PANEL)))
-            before = total.get()
+            x, low = point.load(axis * PANEL).spread(PANEL), lows.load(axis * PANEL, PANEL)
+            gap, before = abs(x - minimum(maximum(x, low), highs.load(axis * PANEL, PANEL))), total.get()
+            if skipping:
+                share, gap = shares.load(axis), where(x.unordered(low), 0.0, gap)
+                shared.set(shared.get() + where(x.unordered(low), 0.0, share))
+                own_known.set(own_known.get() + where(x.unordered(x), 0.0, share))
+                their_known.set(their_known.get() + where(low > -math.inf, share, 0.0))
             total.set(maximum(before, gap) if p == math.inf else multiply_add(gap, gap if p == 2 else 1.0, before))
+        power = total.get() / shared.get() if skipping and p < math.inf else total.get()
         theirs = masses.load(0, PANEL)
-        value = total.get() * (theirs * mass / (theirs + mass)) if ward else maximum(maximum(total.get(), theirs), mass)
+        value = power * (theirs * mass / (theirs + mass)) if ward else maximum(maximum(power, theirs), mass)
         values.store(0, value)
-        return Integer(flow.builder, ((value < bound) & (sides.load(0, PANEL) != side)).bits())
+        hits = (value < bound) & (sides.load(0, PANEL) != side)
+        if skipping:
+            needed = maximum(own_known.get(), their_known.get()) * least_share
+            hits = hits & (shared.get() > needed)
+        return Integer(flow.builder, hits.bits())
 
-    return traced(("panel", float(p), ward), trace)
+    return traced(("panel", float(p), ward, skipping), trace)
 
 
 @helper
@@ -104,17 +124,20 @@ def refit(tree: BoxTree, node: int, moved: bool) -> None:
     place, own = tree.places[node], tree.lows[node]
     mass, side, is_empty = np.inf, _MIXED, True
     for lane in range(PANEL):
-        if own[0, lane] < np.inf:
+        if own[0, lane] != np.inf:
             mass = min(mass, tree.masses[node * PANEL + lane])
             side = tree.sides[node * PANEL + lane] if is_empty or side == tree.sides[node * PANEL + lane] else _MIXED
             is_empty = False
     tree.masses[place], tree.sides[place] = mass, side
     highs = own if node < tree.leaves else tree.highs[node - tree.leaves]
     for axis in range(len(own) if moved else 0):
-        low, high = np.inf, -np.inf
+        low, high, has_gaps = np.inf, -np.inf, False
         for lane in range(PANEL):
-            low = min(low, own[axis, lane])
-            high = max(high, highs[axis, lane] if highs[axis, lane] < np.inf else -np.inf)
+            has_gaps |= own[axis, lane] != own[axis, lane]
+            if own[axis, lane] < np.inf:
+                low, high = min(low, own[axis, lane]), max(high, highs[axis, lane])
+        if has_gaps:
+            low, high = (-np.inf, np.inf) if low < np.inf else (np.nan, np.nan)
         tree.lows[place // PANEL, axis, place % PANEL] = low
         tree.highs[place // PANEL - tree.leaves, axis, place % PANEL] = high
 
@@ -149,8 +172,8 @@ def best_other(tree: BoxTree, slot: int, bound: float) -> tuple[int, float]:
         low, is_leaf = lows + node * node_bytes, node < tree.leaves
         high = low if is_leaf else address_of(tree.highs) + (node - tree.leaves) * node_bytes
         lanes = address_of(tree.masses) + 8 * PANEL * node, address_of(tree.sides) + 8 * PANEL * node
-        own = tree.masses[slot], tree.sides[slot], bound
-        hits = call_int(tree.kernel, point, low, high, width, *lanes, address_of(values), *own)
+        own = tree.least_share, tree.masses[slot], tree.sides[slot], bound
+        hits = call_int(tree.kernel, point, low, high, width, address_of(tree.shares), *lanes, address_of(values), *own)
         while hits:
             lane = lowest_bit(hits)
             hits &= hits - 1

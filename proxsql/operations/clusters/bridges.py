@@ -13,7 +13,7 @@ from proxsql.compiler.addresses import scratch, view
 from proxsql.compiler.jit import loop
 from proxsql.operations.clusters.blocks import Blocks
 from proxsql.operations.clusters.box_tree import NO_SLOT, BoxTree, best_other, panel_kernel, plant, refit_all
-from proxsql.operations.clusters.coordinates import Coordinates, power_of, spatial_order
+from proxsql.operations.clusters.coordinates import Coordinates, power_of
 from proxsql.operations.clusters.forest import Edges, join_all
 from proxsql.rows.comparison import Comparison
 from proxsql.runtime.workers import Workers
@@ -39,11 +39,11 @@ def bridges_by_tree(
     coordinates: Coordinates, rows: np.ndarray, pieces: np.ndarray, floors: np.ndarray, limit: float, workers: Workers
 ) -> Edges:
     """Borůvka's rounds, in which every piece takes its shortest edge under `limit`. Lengths are the points' powers."""
-    order = spatial_order(coordinates.points[rows], workers)
+    order = coordinates.take(rows).spatial_order(workers)
     rows, slots = rows[order], np.arange(len(rows))
     _, firsts, sides = np.unique(pieces[rows], return_index=True, return_inverse=True)
     sides = firsts[sides]
-    tree = plant(coordinates.points[rows], floors[rows], sides, panel_kernel(coordinates.p, ward=False))
+    tree = plant(coordinates.take(rows), floors[rows], sides, panel_kernel(coordinates.p, skipping=coordinates.gaps))
     offers, found = _Offers(np.full(len(rows), NO_SLOT), floors[rows]), []
     for _ in workers.steps(range(math.ceil(math.log2(len(firsts))))):
         offers.partners[sides[offers.partners] == sides] = NO_SLOT

@@ -16,21 +16,46 @@ _WIDEST_SPAN = 1e250  # of the magnitudes; past it the squares of small differen
 
 
 class Coordinates(NamedTuple):
-    points: np.ndarray
+    points: np.ndarray  # NaN for a gap
     p: float
     exponent: int  # the points were multiplied by 2 to this power
+    shares: np.ndarray  # each axis's share of the weight
+    least_share: float  # of what either of two rows knows, which the rule on gaps asks them to have in common
+    gaps: bool
 
-    def power(self, differences: np.ndarray) -> np.ndarray:
-        """The norm of each row of differences, without its root."""
-        if self.p == 2:
-            return np.einsum("ij,ij->i", differences, differences)
-        return abs(differences).sum(axis=1) if self.p == 1 else abs(differences).max(axis=1)
+    def take(self, rows: np.ndarray) -> "Coordinates":
+        return self._replace(points=self.points[rows])
+
+    def power_between(self, rows: np.ndarray) -> np.ndarray:
+        """The norm without its root, from each point to the one that `rows` gives for it."""
+        gaps = abs(self.points - self.points[rows])
+        if self.p == math.inf:
+            return np.fmax.reduce(gaps, axis=1)
+        if not self.gaps:
+            return np.einsum("ij->i", gaps**self.p)
+        with np.errstate(invalid="ignore"):
+            return np.nansum(gaps**self.p, axis=1) / np.einsum("ij,j->i", gaps == gaps, self.shares)
+
+    def power_at(self, norm: float) -> float:
+        with np.errstate(over="ignore"):
+            return float(np.ldexp(norm, self.exponent) ** (2 if self.p == 2 else 1))
+
+    def spatial_order(self, workers: Workers) -> np.ndarray:
+        order, points = np.arange(len(self.points)), self.points
+        if self.gaps:  # placed far out, gaps are split off first and leave the other boxes tight
+            points = np.nan_to_num(points, nan=2.0 ** (_EXPONENT + 2))
+        sort_spatially(points, order, np.ones(points.shape[1]), workers)
+        return order
 
 
 def power_of(comparison: Comparison) -> float | None:
     """The p of 1, 2 or ∞ for which `coordinates_of` works, if there is one."""
     smallest, largest = comparison.magnitudes
-    if not Points.exist(comparison) or comparison.gaps or comparison.counts_compared:
+    if (
+        not Points.exist(comparison)
+        or comparison.counts_compared
+        or (comparison.gaps and not Points.skip_gaps(comparison))
+    ):
         return None
     p = norm_exponent(comparison)
     return p if p in (1, 2, math.inf) and largest / _WIDEST_SPAN <= smallest else None
@@ -44,20 +69,15 @@ def coordinates_of(comparison: Comparison, workers: Workers) -> Coordinates:
     else:
         points = comparison.left.ready.astype(np.float64)
     points[~comparison.left.usable] = 0.0
-    exponent = _resize(points)
+    exponent, shares = _resize(points), np.ones(points.shape[1]) if weights is None else weights
     if weights is not None:
         points *= weights ** (1 / p) * (weights > 0)
         exponent += _resize(points)
-    return Coordinates(points, p, exponent)
+    least_share = (0.5 - 1e-12) * comparison.needs_cover
+    return Coordinates(points, p, exponent, shares / shares.sum(), least_share, comparison.gaps)
 
 
 def _resize(points: np.ndarray) -> int:
-    exponent = _EXPONENT - math.frexp(max(points.max(initial=0), -points.min(initial=0)))[1]
+    exponent = _EXPONENT - math.frexp(np.fmax.reduce(abs(points), axis=None, initial=0))[1]
     np.ldexp(points, exponent, out=points)
     return exponent
-
-
-def spatial_order(points: np.ndarray, workers: Workers) -> np.ndarray:
-    order = np.arange(len(points))
-    sort_spatially(points, order, np.ones(points.shape[1]), workers)
-    return order

@@ -4,6 +4,7 @@ Each row's nearest few tell whether it is a core, and join most cores up. Only p
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from proxsql.search.search import within
 _LISTED = 4
 _CROWD = 32  # neighbours for each row, beyond twice `min_samples`
 _FROM_ROWS = 1000
+_COUNTED_AT_ONCE = 512
 
 
 def is_crowded(problem: Problem, searched: np.ndarray, radius: float, min_samples: int) -> bool:
@@ -60,20 +62,21 @@ def cores_of_a_crowd(
 def _sizes_by_links(
     problem: Problem, copies: np.ndarray, radius: float, min_samples: int, lists: Neighbours, is_link: np.ndarray
 ) -> np.ndarray:
-    """A list may be full of rows that its own cannot stand for. Such a row is compared with its whole partition."""
+    """A list may be full of rows that its own cannot stand for. Such a row counts on until it has enough."""
     sizes = copies + (copies[lists.rows] * is_link).sum(axis=1)
     is_doubtful = (sizes < min_samples) & (lists.rows[:, -1] != NO_NEIGHBOUR)
     blocks = Blocks(problem.comparison, problem.workers)
 
-    def count_again(rows: np.ndarray, columns: np.ndarray) -> None:
-        def count(part: slice) -> None:
-            is_near = (blocks.links(rows[part], columns) <= widened(radius)) | (rows[part, None] == columns)
-            sizes[rows[part]] = np.einsum("ij,j->i", is_near, copies[columns])
+    def count(rows: np.ndarray, columns: np.ndarray, part: slice) -> None:
+        is_near = (blocks.links(rows[part], columns) <= widened(radius)) & (rows[part, None] != columns)
+        sizes[rows[part]] += np.einsum("ij,j->i", is_near, copies[columns])
 
-        blocks.by_rows(len(rows), len(columns), count)
-
-    for rows in partitions(problem, copies > 0):
-        count_again(rows[is_doubtful[rows]], rows)
+    sizes[is_doubtful] = copies[is_doubtful]
+    for members in partitions(problem, copies > 0):
+        rows, shuffled = members[is_doubtful[members]], np.random.default_rng(0).permutation(members)
+        for first in range(0, len(members), _COUNTED_AT_ONCE):
+            rows, columns = rows[sizes[rows] < min_samples], shuffled[first : first + _COUNTED_AT_ONCE]
+            blocks.by_rows(len(rows), len(columns), partial(count, rows, columns))
     return sizes
 
 
@@ -81,13 +84,12 @@ def _bridge_by_tree(problem: Problem, is_core: np.ndarray, pieces: np.ndarray, r
     comparison = problem.comparison
     space, floors = coordinates_of(comparison, problem.workers), np.zeros(len(pieces))
     assert comparison.measure.norm is not None
-    with np.errstate(over="ignore"):
-        # It need only be generous, since each edge is checked by its true distance.
-        reach = comparison.measure.norm.reach(radius * 1.001 + 1e-12 * (comparison.measure.high < np.inf))
-        limit = float(space.power(np.ldexp([[reach]], space.exponent))[0]) + 1e-300
+    # The limit need only be generous, since each edge is checked by its true distance.
+    reach = comparison.measure.norm.reach(radius * 1.001 + 1e-12 * (comparison.measure.high < np.inf))
+    limit = space.power_at(reach) + 1e-300
     parts = [rows for rows in partitions(problem, is_core) if pieces[rows].max() > rows[0]]
     edges = Edges.joined(*(bridges_by_tree(space, rows, pieces, floors, limit, problem.workers) for rows in parts))
-    edges = edges.take(comparison.distances(edges.left, edges.right) <= widened(radius))
+    edges = edges.take(link_lengths(comparison, edges.left, edges.right) <= widened(radius))
     join_all(pieces, edges.left, edges.right)
 
 

@@ -40,7 +40,7 @@ def _edges(problem: Problem, members: np.ndarray, method: str) -> Iterator[Edges
     if large and method == "single":
         yield spanning_forest(problem, members, 1)[0]
         return
-    if large and method == "ward" and power_of(comparison) == 2:
+    if large and method == "ward" and power_of(comparison) == 2 and not comparison.gaps:
         coordinates, parts = coordinates_of(comparison, workers), [rows for rows in parts if len(rows) <= _SMALL]
         yield from (ward_edges(coordinates, rows, workers) for rows in workers.steps(large))
     largest = max(map(len, parts), default=0)

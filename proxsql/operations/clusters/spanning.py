@@ -39,7 +39,7 @@ def spanning_forest(problem: Problem, members: np.ndarray, min_samples: int) -> 
         found += [bridges_by_blocks(blocks, rows, pieces, lists.cores) for rows in problem.workers.steps(small)]
     if len(small) < len(parts):
         space = coordinates_of(comparison, problem.workers)
-        floors = space.power(space.points - space.points[lists.anchors])
+        floors = space.power_between(lists.anchors)
         for rows in problem.workers.steps([rows for rows in parts if len(rows) >= _TREE_FROM_ROWS]):
             found.append(bridges_by_tree(space, rows, pieces, floors, math.inf, problem.workers))
 

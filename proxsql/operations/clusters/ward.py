@@ -8,7 +8,7 @@ import numpy as np
 from proxsql.compiler.jit import helper, loop
 from proxsql.compiler.simd.tiles import PANEL
 from proxsql.operations.clusters.box_tree import NO_SLOT, BoxTree, best_other, panel_kernel, plant, refit_above
-from proxsql.operations.clusters.coordinates import Coordinates, spatial_order
+from proxsql.operations.clusters.coordinates import Coordinates
 from proxsql.operations.clusters.forest import Edges
 from proxsql.runtime.workers import Workers
 
@@ -29,9 +29,10 @@ def ward_edges(coordinates: Coordinates, rows: np.ndarray, workers: Workers) -> 
     centroids -= np.median(centroids[:: len(rows) // 256 + 1], axis=0)  # an offset would cost the means their digits
     total, ticks = len(rows), workers.steps(range(_STEPS))
     while len(rows) > 1:
-        order = spatial_order(centroids, workers)
+        space = coordinates._replace(points=centroids)
+        order = space.spatial_order(workers)
         count, merges = len(rows), len(rows) - max(int(len(rows) * _KEPT_BY_A_TREE) * (len(rows) > 4 * PANEL), 1)
-        tree = plant(centroids[order], sizes[order], np.arange(count), panel_kernel(2, ward=True))
+        tree = plant(space.take(order), sizes[order], np.arange(count), panel_kernel(2, ward=True))
         chain = _Chain(np.empty(count, np.int64), np.empty(count), np.zeros(count, bool), np.zeros(3, np.int64))
         edges = Edges(np.empty(merges, np.int64), np.empty(merges, np.int64), np.empty(merges))
         for first in range(0, merges, total // _STEPS + 1):
