@@ -11,8 +11,6 @@ import proxsql
 from benchmarks import data
 from benchmarks.harness import THREADS, Case
 
-TWIN = "proxsql on ordinary rows"
-
 
 def _alike(least):
     return lambda ours, _, labels: adjusted_rand_score(ours["cluster"].fill_null(0), labels) >= least
@@ -88,3 +86,49 @@ def hierarchies():
         2,
         lambda ours, _, scores: np.allclose(ours["score"], scores),
     )
+
+
+def growth():
+    import fast_hdbscan
+
+    peer = fast_hdbscan.HDBSCAN(min_cluster_size=50, min_samples=9)
+    for count in (10_000, 100_000, 1_000_000):
+        rows = data.blobs(count, 4, seed=2)[0]
+        ours = partial(proxsql.hdbscan, rows, min_cluster_size=50, min_samples=10)
+        peers = {"fast_hdbscan": partial(peer.fit_predict, rows)}
+        yield Case("hdbscan, 4 wide", f"{count:,} rows", ours, peers, 2, _alike(0.95))
+
+
+def _awkward_rows(rows):
+    random, count = np.random.default_rng(1), len(rows)
+    yield "whole numbers", np.round(rows)
+    yield "half the rows copies of one", np.where(np.arange(count)[:, None] % 2, rows, rows[0])
+    yield "tight groups of 20", rows[random.integers(0, count // 20, count)] + 1e-4 * random.normal(size=rows.shape)
+    yield "skewed", np.exp(rows)
+    yield "one gap", np.where(np.arange(rows.size).reshape(rows.shape) == 5, np.nan, rows)
+    yield "a tenth gaps", np.where(random.random(rows.shape) < 0.1, np.nan, rows)
+
+
+def awkward():
+    """The peer is the same call on ordinary rows, so there is no answer to agree on."""
+
+    def case(name, detail, ours, twin):
+        return Case(f"{name} on awkward rows", detail, ours, {"ordinary rows": twin}, 1 / 3, lambda *_: True)
+
+    rows = data.blobs(50_000, 4, seed=3)[0]
+    calls = {
+        "kmedoids": partial(proxsql.kmedoids, k=20, missing="skip"),
+        "hdbscan": partial(proxsql.hdbscan, missing="skip"),
+        "dbscan": partial(proxsql.dbscan, radius=0.7, missing="skip"),
+        "Ward": partial(proxsql.hierarchical, k=20, method="ward"),
+    }
+    for name, call in calls.items():
+        for detail, odd in _awkward_rows(rows):
+            if name != "Ward" or not np.isnan(odd).any():
+                yield case(name, detail, partial(call, odd), partial(call, rows))
+    for detail, even, narrow, wide in (
+        ("2 wide", np.random.default_rng(0).random((100_000, 2)), 0.006, 0.5),
+        ("64 wide", data.blobs(30_000, 64, seed=3)[0], 9, 14),
+    ):
+        call = partial(proxsql.dbscan, even)
+        yield case("dbscan", f"a dense radius, {detail}", partial(call, radius=wide), partial(call, radius=narrow))

@@ -4,10 +4,12 @@ import importlib
 import signal
 import threading
 import time
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from analyses import column, line
 from engines import ERRORS, run, table
 from pytest import approx
 from scipy.cluster.hierarchy import fcluster, linkage
@@ -21,15 +23,8 @@ from sklearn.preprocessing import scale
 import proxsql
 
 WINE, WINE_CLASSES = scale(load_wine().data), load_wine().target
+slow = partial(pytest.param, marks=pytest.mark.slow)
 METHODS = ["average", "single", "complete", "weighted", "ward"]
-
-
-def column(rows, position=1):
-    return [row[position] for row in sorted(rows, key=lambda row: row[0])]
-
-
-def line(values, ids=None, **columns):
-    return table([None if value is None else [float(value)] for value in values], ids, **columns)
 
 
 def blobs(count, width, centres=6, spread=4, seed=0):
@@ -85,10 +80,10 @@ def stand_ins(rows):
     return 2 * known @ known.T >= known.sum(axis=1)[:, None]
 
 
-@pytest.mark.parametrize("crowded", [False, True])
+@pytest.mark.parametrize("dense", [False, True])
 @pytest.mark.parametrize(("width", "gaps", "radius"), [(2, 0, 0.45), (20, 0, 4.6), (4, 0.25, 0.7)])
-def test_dbscan_gives_the_definition_by_either_route(monkeypatch, crowded, width, gaps, radius):
-    monkeypatch.setattr(module("dbscan"), "is_crowded", lambda *_: crowded)
+def test_dbscan_gives_the_definition_by_either_route(monkeypatch, dense, width, gaps, radius):
+    monkeypatch.setattr(module("dbscan"), "is_dense", lambda *_: dense)
     rng, rows = np.random.default_rng(1), blobs(900, width)[0]
     rows[:, 1:][rng.random((900, width - 1)) < gaps] = np.nan
     rows, key = rows[rng.integers(0, 900, 1200)], rng.integers(0, 2, 1200)
@@ -149,7 +144,9 @@ def test_hdbscan_in_every_engine(frames):
     assert run(frames, "hdbscan", line([1, 2, None])) == [(0, None, 0), (1, None, 0), (2, None, None)]
 
 
-@pytest.mark.parametrize(("width", "measure"), [(2, "euclidean"), (5, "manhattan"), (3, "cosine"), (20, "euclidean")])
+@pytest.mark.parametrize(
+    ("width", "measure"), [(2, "euclidean"), slow(5, "manhattan"), slow(3, "cosine"), (20, "euclidean")]
+)
 def test_hdbscan_agrees_with_scikit_learn(width, measure):
     rows = blobs(1000, width, spread=6)[0]
     rows = np.vstack([rows, rows[:100], rows[:30]])
@@ -160,10 +157,10 @@ def test_hdbscan_agrees_with_scikit_learn(width, measure):
 
 
 @pytest.mark.parametrize("min_samples", [1, 9])
-@pytest.mark.parametrize(("width", "measure"), [(2, "euclidean"), (3, "chebyshev"), (20, "euclidean")])
+@pytest.mark.parametrize(("width", "measure"), [(2, "euclidean"), slow(3, "chebyshev"), (20, "euclidean")])
 def test_the_spanning_tree_is_the_shortest(monkeypatch, width, measure, min_samples):
     heights, stable_clusters = [], module("hdbscan").stable_clusters
-    monkeypatch.setattr(module("neighbours"), "_FOUND_AT_ONCE", 5000)
+    monkeypatch.setattr(module("core_distances"), "_FOUND_AT_ONCE", 5000)
     monkeypatch.setattr(
         module("hdbscan"), "stable_clusters", lambda m, *rest: heights.append(m[:, 2]) or stable_clusters(m, *rest)
     )
@@ -175,7 +172,9 @@ def test_the_spanning_tree_is_the_shortest(monkeypatch, width, measure, min_samp
     np.testing.assert_allclose(heights[0], linkage(reach, "single")[:, 2])
 
 
-@pytest.mark.parametrize(("measure", "w"), [("euclidean", None), ("manhattan", [1, 1, 2, 2]), ("canberra", None)])
+@pytest.mark.parametrize(
+    ("measure", "w"), [("euclidean", None), slow("manhattan", [1, 1, 2, 2]), slow("canberra", None)]
+)
 def test_single_linkage_with_gaps_links_rows_that_stand_for_each_other(measure, w):
     rng, rows = np.random.default_rng(4), blobs(1500, 4, centres=30)[0]
     rows[np.arange(400), rng.integers(0, 4, 400)] = rows[np.arange(60), 0] = np.nan

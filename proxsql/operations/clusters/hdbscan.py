@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from proxsql.encodings.options import Options
 from proxsql.errors import whole_number
-from proxsql.operations.clusters.condensing import NOISE, stable_clusters
-from proxsql.operations.clusters.forest import Edges
-from proxsql.operations.clusters.members import rows_to_cluster, without_followers
-from proxsql.operations.clusters.spanning import hierarchies, spanning_forest
+from proxsql.operations.clusters.edges import Edges
+from proxsql.operations.clusters.hdbscan_selection import NOISE, stable_clusters
+from proxsql.operations.clusters.rows_to_cluster import rows_to_cluster, without_followers
+from proxsql.operations.clusters.spanning_tree import hierarchies, spanning_forest
 from proxsql.operations.joins import count
 from proxsql.operations.numbering import numbered
 from proxsql.operations.operation import NULL, Argument, Batch, Operation, Taken

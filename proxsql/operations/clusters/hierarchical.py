@@ -7,13 +7,13 @@ import pyarrow as pa
 
 from proxsql.encodings.options import Options, choice
 from proxsql.errors import ProxsqlError
-from proxsql.operations.clusters.agglomeration import METHODS, agglomerate
-from proxsql.operations.clusters.blocks import Blocks
 from proxsql.operations.clusters.coordinates import coordinates_of, power_of
-from proxsql.operations.clusters.forest import Edges
-from proxsql.operations.clusters.members import partitions, rows_to_cluster, without_followers
-from proxsql.operations.clusters.spanning import hierarchies, spanning_forest
-from proxsql.operations.clusters.ward import ward_edges
+from proxsql.operations.clusters.distance_blocks import Blocks
+from proxsql.operations.clusters.edges import Edges
+from proxsql.operations.clusters.matrix_linkage import METHODS, agglomerate
+from proxsql.operations.clusters.rows_to_cluster import partitions, rows_to_cluster, without_followers
+from proxsql.operations.clusters.spanning_tree import hierarchies, spanning_forest
+from proxsql.operations.clusters.ward_linkage import ward_edges
 from proxsql.operations.joins import count, distance
 from proxsql.operations.numbering import numbered, roots
 from proxsql.operations.operation import NULL, Argument, Batch, Operation, Taken

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from proxsql.operations.clusters.blocks import Blocks
-from proxsql.operations.clusters.markets import cost_matrix
+from proxsql.operations.clusters.distance_blocks import Blocks
+from proxsql.operations.clusters.medoid_costs import cost_matrix
 from proxsql.operations.clusters.medoid_samples import medoids_by_samples
-from proxsql.operations.clusters.members import nearest_hosts, partitions, rows_to_cluster
-from proxsql.operations.clusters.swaps import Market, greedy_start, improve
+from proxsql.operations.clusters.medoid_swaps import PairCosts, greedy_start, improve
+from proxsql.operations.clusters.rows_to_cluster import nearest_hosts, partitions, rows_to_cluster
 from proxsql.operations.joins import count
 from proxsql.operations.numbering import numbered
 from proxsql.operations.operation import NULL, REQUIRED, Argument, Batch, Operation, Taken
@@ -28,7 +28,7 @@ def _medoids_by_matrix(blocks: Blocks, rows: np.ndarray, k: int) -> np.ndarray:
 def _from_greedy_start(matrix: np.ndarray, k: int, stop: np.ndarray) -> np.ndarray:
     medoids = greedy_start(matrix, k, stop)
     if len(medoids) > 1:
-        improve(Market.of_matrix(matrix, stop), medoids)
+        improve(PairCosts.of_matrix(matrix, stop), medoids)
     return medoids
 
 

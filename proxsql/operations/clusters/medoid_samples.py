@@ -8,9 +8,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from proxsql.operations.clusters.blocks import Blocks
-from proxsql.operations.clusters.markets import REACH, market_of, stranding_cost
-from proxsql.operations.clusters.swaps import improve
+from proxsql.operations.clusters.distance_blocks import Blocks
+from proxsql.operations.clusters.medoid_costs import REACH, near_costs, stranding_cost
+from proxsql.operations.clusters.medoid_swaps import improve
 from proxsql.rows.comparison import Comparison
 from proxsql.rows.groups import Groups, Slots
 from proxsql.runtime.workers import Workers
@@ -38,7 +38,7 @@ class _Clustering:
         self.medoids, self.seats = some[:0], np.zeros(self.count, np.int64)
         self.costs = np.full(self.count, np.inf)
 
-    def served_by(self, medoids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def assigned_to(self, medoids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's seat and cost under these medoids."""
         seats = np.full(self.count, NO_NEIGHBOUR)
         seats[medoids] = np.arange(len(medoids))
@@ -63,7 +63,9 @@ class _Clustering:
     @cached_property
     def cells(self) -> np.ndarray:
         """Each row's place among many, for as long as the medoids are too few to tell it."""
-        return self.served_by(self.random.choice(self.count, _CELLS, replace=False))[0] if self.are_few else self.seats
+        return (
+            self.assigned_to(self.random.choice(self.count, _CELLS, replace=False))[0] if self.are_few else self.seats
+        )
 
     def is_covered_by(self, size: float) -> bool:
         """Whether a sample of that size would save too little to be worth taking."""
@@ -75,7 +77,7 @@ class _Clustering:
             size = min(len(self.medoids) // 3 + 1, k - len(self.medoids), len(owing))
             turns = self.random.exponential(size=len(owing)) / self.owed(self.costs[owing])
             drawn = owing[np.argpartition(turns, size - 1)[:size]]
-            seats, costs = self.served_by(drawn)
+            seats, costs = self.assigned_to(drawn)
             self.seats = np.where(costs < self.costs, seats + len(self.medoids), self.seats)
             self.medoids, self.costs = np.append(self.medoids, drawn), np.minimum(costs, self.costs)
 
@@ -116,12 +118,12 @@ class _Clustering:
     def swap(self, candidates: np.ndarray, clients: np.ndarray, weights: np.ndarray, restarts: int) -> float:
         """Swap for the clients' sake, keep the result if the whole table gains, and return the clients' cost."""
         k, candidates = len(self.medoids), np.append(self.medoids, candidates[~np.isin(candidates, self.medoids)])
-        market = market_of(self.blocks, candidates, k, clients, weights, self.stranded)
+        pairs = near_costs(self.blocks, candidates, k, clients, weights, self.stranded)
         starts = [np.arange(k), *(self.random.choice(len(candidates), k, replace=False) for _ in range(restarts))]
-        tasks = [partial(improve, market, start, _TOLERANCE / 4) for start in starts]
+        tasks = [partial(improve, pairs, start, _TOLERANCE / 4) for start in starts]
         totals = self.workers.run(tasks) if restarts else [self.workers.aside(tasks[0])]
         chosen, expected = starts[int(np.argmin(totals))], min(totals)
-        seats, costs = self.served_by(candidates[chosen])
+        seats, costs = self.assigned_to(candidates[chosen])
         if self.owed(costs).sum() < self.total:
             self.medoids, self.seats, self.costs = candidates[chosen], seats, costs
         return expected

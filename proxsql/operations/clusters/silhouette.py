@@ -12,8 +12,8 @@ from proxsql.compiler.jit import loop
 from proxsql.encodings.options import Options
 from proxsql.errors import whole_number
 from proxsql.operations.checks import require_non_negative
-from proxsql.operations.clusters.blocks import Blocks
-from proxsql.operations.clusters.members import partitions, with_distances
+from proxsql.operations.clusters.distance_blocks import Blocks
+from proxsql.operations.clusters.rows_to_cluster import partitions, with_distances
 from proxsql.operations.joins import count
 from proxsql.operations.operation import Argument, Batch, Operation, Taken
 from proxsql.operations.problem import Problem

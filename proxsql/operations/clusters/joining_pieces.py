@@ -11,10 +11,10 @@ import numpy as np
 
 from proxsql.compiler.addresses import scratch, view
 from proxsql.compiler.jit import loop
-from proxsql.operations.clusters.blocks import Blocks
 from proxsql.operations.clusters.box_tree import NO_SLOT, BoxTree, best_other, panel_kernel, plant, refit_all
 from proxsql.operations.clusters.coordinates import Coordinates, power_of
-from proxsql.operations.clusters.forest import Edges, join_all
+from proxsql.operations.clusters.distance_blocks import Blocks
+from proxsql.operations.clusters.edges import Edges, join_all
 from proxsql.rows.comparison import Comparison
 from proxsql.runtime.workers import Workers
 
@@ -35,7 +35,7 @@ class _Offers(NamedTuple):
     lengths: np.ndarray
 
 
-def bridges_by_tree(
+def edges_by_tree(
     coordinates: Coordinates, rows: np.ndarray, pieces: np.ndarray, floors: np.ndarray, limit: float, workers: Workers
 ) -> Edges:
     """Borůvka's rounds, in which every piece takes its shortest edge under `limit`. Lengths are the points' powers."""
@@ -83,7 +83,7 @@ def _search(tree: BoxTree, offers: _Offers, bounds: np.ndarray, stop: np.ndarray
             offers.lengths[slot] = bests[cell]
 
 
-def bridges_by_blocks(blocks: Blocks, rows: np.ndarray, pieces: np.ndarray, floors: np.ndarray) -> Edges:
+def edges_by_blocks(blocks: Blocks, rows: np.ndarray, pieces: np.ndarray, floors: np.ndarray) -> Edges:
     """Prim's method, a whole piece at a time, which compares each pair from two pieces once."""
     outside, (names, sizes) = rows, np.unique(pieces[rows], return_counts=True)
     partners, lengths, piece = np.full(len(rows), NO_SLOT), np.full(len(rows), np.inf), names[sizes.argmax()]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from proxsql.compiler.jit import helper, inline, loop
-from proxsql.operations.clusters.forest import Edges
+from proxsql.operations.clusters.edges import Edges
 from proxsql.runtime.workers import Workers
 
 METHODS = ("average", "single", "complete", "weighted", "ward")

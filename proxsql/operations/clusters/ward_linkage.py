@@ -9,7 +9,7 @@ from proxsql.compiler.jit import helper, loop
 from proxsql.compiler.simd.tiles import PANEL
 from proxsql.operations.clusters.box_tree import NO_SLOT, BoxTree, best_other, panel_kernel, plant, refit_above
 from proxsql.operations.clusters.coordinates import Coordinates
-from proxsql.operations.clusters.forest import Edges
+from proxsql.operations.clusters.edges import Edges
 from proxsql.runtime.workers import Workers
 
 _STEPS = 64

@@ -6,8 +6,8 @@ from proxsql.compiler.addresses import address_of, call_int, lowest_bit
 from proxsql.compiler.jit import loop
 from proxsql.compiler.simd.flow import Flow, Integer, traced
 from proxsql.compiler.simd.lanes import Lanes
-from proxsql.operations.clusters.blocks import Blocks
-from proxsql.operations.clusters.swaps import Lists, Market
+from proxsql.operations.clusters.distance_blocks import Blocks
+from proxsql.operations.clusters.medoid_swaps import Lists, PairCosts
 
 REACH = 4  # a client lists the candidates that are nearer than this many medoids
 _SPARE = 4  # and at most this many times its fair share of them, so that a pile of rows cannot list all its pairs
@@ -29,9 +29,9 @@ def cost_matrix(blocks: Blocks, rows: np.ndarray) -> np.ndarray:
     return matrix if is_symmetric else np.ascontiguousarray(matrix.T)
 
 
-def market_of(
+def near_costs(
     blocks: Blocks, candidates: np.ndarray, k: int, clients: np.ndarray, weights: np.ndarray, stranded: float
-) -> Market:
+) -> PairCosts:
     """The first k candidates are the medoids."""
     places, reach = np.full(len(blocks.comparison.left), -1), np.empty(len(clients))
     places[candidates] = np.arange(len(candidates))
@@ -48,7 +48,7 @@ def market_of(
 
     sizes, others, costs = map(np.concatenate, zip(*blocks.by_rows(len(clients), len(candidates), listed), strict=True))
     by_client = Lists(np.append(0, np.cumsum(sizes)), others, costs)
-    return Market(by_client.transposed(len(candidates)), by_client, reach * weights, blocks.workers.stop)
+    return PairCosts(by_client.transposed(len(candidates)), by_client, reach * weights, blocks.workers.stop)
 
 
 def _reach_of(to_medoids: np.ndarray, stranded: float) -> np.ndarray:

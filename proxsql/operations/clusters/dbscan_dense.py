@@ -8,12 +8,12 @@ from functools import partial
 
 import numpy as np
 
-from proxsql.operations.clusters.blocks import Blocks, link_lengths
-from proxsql.operations.clusters.bridges import bridges_by_tree, suits_a_tree
 from proxsql.operations.clusters.coordinates import coordinates_of
-from proxsql.operations.clusters.forest import Edges, join_all
-from proxsql.operations.clusters.members import partitions
-from proxsql.operations.clusters.neighbours import Neighbours, neighbours_of
+from proxsql.operations.clusters.core_distances import Neighbours, neighbours_of
+from proxsql.operations.clusters.distance_blocks import Blocks, link_lengths
+from proxsql.operations.clusters.edges import Edges, join_all
+from proxsql.operations.clusters.joining_pieces import edges_by_tree, suits_a_tree
+from proxsql.operations.clusters.rows_to_cluster import partitions
 from proxsql.operations.operation import NULL
 from proxsql.operations.problem import Problem
 from proxsql.rows.comparison import BOTH_COVER
@@ -24,12 +24,12 @@ from proxsql.search.radius import widened
 from proxsql.search.search import within
 
 _LISTED = 4
-_CROWD = 32  # neighbours for each row, beyond twice `min_samples`
+_DENSE_FROM = 32  # neighbours for each row, beyond twice `min_samples`
 _FROM_ROWS = 1000
 _COUNTED_AT_ONCE = 512
 
 
-def is_crowded(problem: Problem, searched: np.ndarray, radius: float, min_samples: int) -> bool:
+def is_dense(problem: Problem, searched: np.ndarray, radius: float, min_samples: int) -> bool:
     """Judged by a sample of pairs."""
     slots = Slots.of(problem.groups.only(searched, searched).left, problem.groups.count)
     if slots.sizes.max(initial=0) < _FROM_ROWS or not problem.comparison.measure.symmetric:
@@ -39,10 +39,10 @@ def is_crowded(problem: Problem, searched: np.ndarray, radius: float, min_sample
     groups = slots.groups[left]
     right = slots.starts[groups] + random.integers(slots.sizes[groups])
     is_near = (link_lengths(problem.comparison, slots.rows[left], slots.rows[right]) <= radius) & (left != right)
-    return bool(np.mean(is_near * slots.sizes[groups]) > _CROWD + 2 * min_samples)
+    return bool(np.mean(is_near * slots.sizes[groups]) > _DENSE_FROM + 2 * min_samples)
 
 
-def cores_of_a_crowd(
+def cores_by_neighbours(
     problem: Problem, copies: np.ndarray, radius: float, min_samples: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The forest of cores; and each row if it is a core, or else `NULL`."""
@@ -55,7 +55,7 @@ def cores_of_a_crowd(
     is_link &= is_core[:, None] & is_core[lists.rows]
     pieces = every_row.copy()
     join_all(pieces, np.nonzero(is_link)[0].copy(), lists.rows[is_link])
-    (_bridge_by_tree if suits_a_tree(comparison) else _bridge_by_search)(problem, is_core, pieces, radius)
+    (_join_by_tree if suits_a_tree(comparison) else _join_by_search)(problem, is_core, pieces, radius)
     return pieces, np.where(is_core, every_row, NULL)
 
 
@@ -80,7 +80,7 @@ def _sizes_by_links(
     return sizes
 
 
-def _bridge_by_tree(problem: Problem, is_core: np.ndarray, pieces: np.ndarray, radius: float) -> None:
+def _join_by_tree(problem: Problem, is_core: np.ndarray, pieces: np.ndarray, radius: float) -> None:
     comparison = problem.comparison
     space, floors = coordinates_of(comparison, problem.workers), np.zeros(len(pieces))
     assert comparison.measure.norm is not None
@@ -88,12 +88,12 @@ def _bridge_by_tree(problem: Problem, is_core: np.ndarray, pieces: np.ndarray, r
     reach = comparison.measure.norm.reach(radius * 1.001 + 1e-12 * (comparison.measure.high < np.inf))
     limit = space.power_at(reach) + 1e-300
     parts = [rows for rows in partitions(problem, is_core) if pieces[rows].max() > rows[0]]
-    edges = Edges.joined(*(bridges_by_tree(space, rows, pieces, floors, limit, problem.workers) for rows in parts))
+    edges = Edges.joined(*(edges_by_tree(space, rows, pieces, floors, limit, problem.workers) for rows in parts))
     edges = edges.take(link_lengths(comparison, edges.left, edges.right) <= widened(radius))
     join_all(pieces, edges.left, edges.right)
 
 
-def _bridge_by_search(problem: Problem, is_core: np.ndarray, pieces: np.ndarray, radius: float) -> None:
+def _join_by_search(problem: Problem, is_core: np.ndarray, pieces: np.ndarray, radius: float) -> None:
     """Search between pieces, and start again with the larger ones whenever the pairs pour in."""
     allowance, groups = 4 * len(pieces), problem.groups.left
     while True:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from proxsql.operations.checks import require_non_negative, require_rows
-from proxsql.operations.clusters.forest import Edges
+from proxsql.operations.clusters.edges import Edges
 from proxsql.operations.problem import Problem
 from proxsql.rows.base import RIGHT_COVERS
 from proxsql.rows.groups import NO_GROUP, Slots

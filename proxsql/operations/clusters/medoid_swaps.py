@@ -33,19 +33,21 @@ class Lists(NamedTuple):
         return out._replace(starts=out.starts[:-1])
 
 
-class Market(NamedTuple):
+class PairCosts(NamedTuple):
+    """What each client would pay for each candidate, listed both ways."""
+
     by_candidate: Lists
     by_client: Lists  # empty where all pairs are listed
     reach: np.ndarray
     stop: np.ndarray
 
     @staticmethod
-    def of_matrix(matrix: np.ndarray, stop: np.ndarray) -> "Market":
+    def of_matrix(matrix: np.ndarray, stop: np.ndarray) -> "PairCosts":
         """The matrix has a row for each candidate."""
-        return Market(Lists.of_matrix(matrix), Lists.of_matrix(matrix[:0]), np.full(matrix.shape[1], np.inf), stop)
+        return PairCosts(Lists.of_matrix(matrix), Lists.of_matrix(matrix[:0]), np.full(matrix.shape[1], np.inf), stop)
 
 
-class _Service(NamedTuple):
+class _Assignment(NamedTuple):
     medoids: np.ndarray
     seats: np.ndarray  # each candidate's place among the medoids
     owners: np.ndarray  # the seat of each client's nearest medoid; the spare last seat if none is in reach
@@ -114,116 +116,116 @@ def greedy_start(matrix: np.ndarray, k: int, stop: np.ndarray) -> np.ndarray:
 
 
 @helper
-def _offer(service: _Service, client: int, seat: int, cost: float) -> None:
-    if cost < service.near[client]:
-        service.owners[client], service.second[client], service.near[client] = seat, service.near[client], cost
-    elif cost < service.second[client]:
-        service.second[client] = cost
+def _offer(assigned: _Assignment, client: int, seat: int, cost: float) -> None:
+    if cost < assigned.near[client]:
+        assigned.owners[client], assigned.second[client], assigned.near[client] = seat, assigned.near[client], cost
+    elif cost < assigned.second[client]:
+        assigned.second[client] = cost
 
 
 @helper
-def _serve_afresh(market: Market, service: _Service, client: int) -> None:
-    service.owners[client] = len(service.medoids)
-    service.near[client] = service.second[client] = market.reach[client]
-    if len(market.by_client.starts) == 1:
-        for seat, medoid in enumerate(service.medoids):
-            _offer(service, client, seat, market.by_candidate.costs[medoid * len(market.reach) + client])
+def _assign_afresh(pairs: PairCosts, assigned: _Assignment, client: int) -> None:
+    assigned.owners[client] = len(assigned.medoids)
+    assigned.near[client] = assigned.second[client] = pairs.reach[client]
+    if len(pairs.by_client.starts) == 1:
+        for seat, medoid in enumerate(assigned.medoids):
+            _offer(assigned, client, seat, pairs.by_candidate.costs[medoid * len(pairs.reach) + client])
         return
-    candidates, costs = _listed(market.by_client, client)
+    candidates, costs = _listed(pairs.by_client, client)
     for at in range(len(costs)):
-        seat = service.seats[np.uint64(candidates[at])]
+        seat = assigned.seats[np.uint64(candidates[at])]
         if seat != _NONE:
-            _offer(service, client, seat, costs[at])
+            _offer(assigned, client, seat, costs[at])
 
 
 @helper
-def _count_loss(service: _Service, client: int, sign: float) -> None:
-    service.losses[service.owners[client]] += sign * (service.second[client] - service.near[client])
+def _count_loss(assigned: _Assignment, client: int, sign: float) -> None:
+    assigned.losses[assigned.owners[client]] += sign * (assigned.second[client] - assigned.near[client])
 
 
 @helper
-def _recount(service: _Service) -> float:
+def _recount(assigned: _Assignment) -> float:
     """Sum the losses afresh, and return the total cost."""
     total = 0.0
-    for seat in range(len(service.losses)):
-        service.losses[seat] = 0.0
-    for client in range(len(service.near)):
-        _count_loss(service, client, 1.0)
-        total += service.near[client]
+    for seat in range(len(assigned.losses)):
+        assigned.losses[seat] = 0.0
+    for client in range(len(assigned.near)):
+        _count_loss(assigned, client, 1.0)
+        total += assigned.near[client]
     return total
 
 
 @helper
-def _swap(market: Market, service: _Service, seat: int, candidate: int) -> None:
-    leaving = service.medoids[seat]
-    service.seats[leaving], service.seats[candidate], service.medoids[seat] = _NONE, seat, candidate
+def _swap(pairs: PairCosts, assigned: _Assignment, seat: int, candidate: int) -> None:
+    leaving = assigned.medoids[seat]
+    assigned.seats[leaving], assigned.seats[candidate], assigned.medoids[seat] = _NONE, seat, candidate
     for medoid in (candidate, leaving):
-        clients, costs = _listed(market.by_candidate, medoid)
+        clients, costs = _listed(pairs.by_candidate, medoid)
         for at in range(len(costs)):
-            if costs[at] <= service.second[clients[at]]:
-                _count_loss(service, clients[at], -1.0)
+            if costs[at] <= assigned.second[clients[at]]:
+                _count_loss(assigned, clients[at], -1.0)
                 if medoid == candidate:
-                    _offer(service, clients[at], seat, costs[at])
+                    _offer(assigned, clients[at], seat, costs[at])
                 else:
-                    _serve_afresh(market, service, clients[at])
-                _count_loss(service, clients[at], 1.0)
-    if len(market.by_client.starts) == 1:
-        _recount(service)  # costs no more than the swap did, and keeps rounding from deciding ties
+                    _assign_afresh(pairs, assigned, clients[at])
+                _count_loss(assigned, clients[at], 1.0)
+    if len(pairs.by_client.starts) == 1:
+        _recount(assigned)  # costs no more than the swap did, and keeps rounding from deciding ties
 
 
 @helper
 def _best_seat(
-    market: Market, service: _Service, candidate: int, cheapest: int, losses: np.ndarray, won: np.ndarray
+    pairs: PairCosts, assigned: _Assignment, candidate: int, cheapest: int, losses: np.ndarray, won: np.ndarray
 ) -> tuple[int, float]:
     """The seat that a candidate would best take, and the change in cost. `losses` and `won` are scratch space."""
-    (clients, costs), count, change = _listed(market.by_candidate, candidate), 0, 0.0
+    (clients, costs), count, change = _listed(pairs.by_candidate, candidate), 0, 0.0
     for at in range(len(costs)):  # without a branch, since few are won and no predictor knows which
         won[np.uint64(count)] = at
-        count += costs[at] < service.second[np.uint64(clients[at])]
+        count += costs[at] < assigned.second[np.uint64(clients[at])]
     for at in won[:count]:
         client = np.uint64(clients[at])
-        near, cost = service.near[client], costs[at]
+        near, cost = assigned.near[client], costs[at]
         change += min(cost - near, 0.0)
-        losses[np.uint64(service.owners[client])] += max(cost, near) - service.second[client]
-    best, least, seats = cheapest, losses[cheapest], len(service.medoids)
+        losses[np.uint64(assigned.owners[client])] += max(cost, near) - assigned.second[client]
+    best, least, seats = cheapest, losses[cheapest], len(assigned.medoids)
     for at in range(min(count, seats + 1)):  # only the seats that lost clients can beat the cheapest
-        seat = at if count > seats else service.owners[clients[won[at]]]
+        seat = at if count > seats else assigned.owners[clients[won[at]]]
         if seat < seats and (losses[seat] < least or (losses[seat] == least and seat < best)):
             best, least = seat, losses[seat]
-        losses[seat] = service.losses[seat]
+        losses[seat] = assigned.losses[seat]
     return best, least + change
 
 
-def improve(market: Market, medoids: np.ndarray, tolerance: float = 0.0) -> float:
+def improve(pairs: PairCosts, medoids: np.ndarray, tolerance: float = 0.0) -> float:
     """Swap medoids in place until a pass over the candidates saves no more than `tolerance` of the cost; return it."""
-    clients, seats = len(market.reach), np.full(len(market.by_candidate.starts) - 1, _NONE, np.int32)
+    clients, seats = len(pairs.reach), np.full(len(pairs.by_candidate.starts) - 1, _NONE, np.int32)
     seats[medoids] = np.arange(len(medoids))
     near, second = np.empty((2, clients))
-    service = _Service(medoids, seats, np.empty(clients, np.int32), near, second, np.empty(len(medoids) + 1))
-    return _improve(market, service, tolerance, np.empty(len(medoids) + 1), np.empty(clients + 1, np.uint32))
+    assigned = _Assignment(medoids, seats, np.empty(clients, np.int32), near, second, np.empty(len(medoids) + 1))
+    return _improve(pairs, assigned, tolerance, np.empty(len(medoids) + 1), np.empty(clients + 1, np.uint32))
 
 
 @loop
-def _improve(market: Market, service: _Service, tolerance: float, losses: np.ndarray, won: np.ndarray) -> float:
-    for client in range(len(market.reach)):
-        _serve_afresh(market, service, client)
-    total, last_swap = _recount(service), _NONE
+def _improve(pairs: PairCosts, assigned: _Assignment, tolerance: float, losses: np.ndarray, won: np.ndarray) -> float:
+    for client in range(len(pairs.reach)):
+        _assign_afresh(pairs, assigned, client)
+    total, last_swap = _recount(assigned), _NONE
     for _ in range(_MOST_PASSES):
         cheapest = _NONE
-        for candidate in range(len(service.seats)):
-            if candidate == last_swap or market.stop[0]:
+        for candidate in range(len(assigned.seats)):
+            if candidate == last_swap or pairs.stop[0]:
                 break
             if cheapest == _NONE:
                 cheapest = 0
-                for seat in range(len(service.medoids)):
-                    losses[seat] = service.losses[seat]
+                for seat in range(len(assigned.medoids)):
+                    losses[seat] = assigned.losses[seat]
                     cheapest = seat if losses[seat] < losses[cheapest] else cheapest
-            if service.seats[candidate] == _NONE:
-                seat, change = _best_seat(market, service, candidate, cheapest, losses, won)
+            if assigned.seats[candidate] == _NONE:
+                seat, change = _best_seat(pairs, assigned, candidate, cheapest, losses, won)
                 if change < 0:
-                    _swap(market, service, seat, candidate)
+                    _swap(pairs, assigned, seat, candidate)
                     cheapest, last_swap = _NONE, candidate
-        before, total = total, _recount(service)
+        before, total = total, _recount(assigned)
         if not total < before - tolerance * abs(before):
             break
     return total

@@ -1,6 +1,6 @@
 """The minimum spanning forest under mutual reachability, for any measure, with no matrix.
 
-Lists of nearest neighbours prove most of its edges. Bridges then join up the pieces that they leave.
+Lists of nearest neighbours prove most of its edges. The pieces that they leave are then joined up.
 """
 
 import math
@@ -9,12 +9,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from proxsql.compiler.jit import loop
-from proxsql.operations.clusters.blocks import Blocks, link_lengths
-from proxsql.operations.clusters.bridges import bridges_by_blocks, bridges_by_tree, suits_a_tree
 from proxsql.operations.clusters.coordinates import coordinates_of
-from proxsql.operations.clusters.forest import Edges, join_all, merges_of
-from proxsql.operations.clusters.members import originals_of, partitions
-from proxsql.operations.clusters.neighbours import Neighbours, neighbours_of
+from proxsql.operations.clusters.core_distances import Neighbours, neighbours_of
+from proxsql.operations.clusters.distance_blocks import Blocks, link_lengths
+from proxsql.operations.clusters.edges import Edges, join_all, merges_of
+from proxsql.operations.clusters.joining_pieces import edges_by_blocks, edges_by_tree, suits_a_tree
+from proxsql.operations.clusters.rows_to_cluster import originals_of, partitions
 from proxsql.operations.problem import Problem
 from proxsql.rows.comparison import BOTH_COVER
 from proxsql.search.collect import NO_NEIGHBOUR
@@ -36,12 +36,12 @@ def spanning_forest(problem: Problem, members: np.ndarray, min_samples: int) -> 
     small = [rows for rows in parts if not has_tree or len(rows) < _TREE_FROM_ROWS]
     if small:
         blocks = Blocks(comparison, problem.workers)
-        found += [bridges_by_blocks(blocks, rows, pieces, lists.cores) for rows in problem.workers.steps(small)]
+        found += [edges_by_blocks(blocks, rows, pieces, lists.cores) for rows in problem.workers.steps(small)]
     if len(small) < len(parts):
         space = coordinates_of(comparison, problem.workers)
         floors = space.power_between(lists.anchors)
         for rows in problem.workers.steps([rows for rows in parts if len(rows) >= _TREE_FROM_ROWS]):
-            found.append(bridges_by_tree(space, rows, pieces, floors, math.inf, problem.workers))
+            found.append(edges_by_tree(space, rows, pieces, floors, math.inf, problem.workers))
 
     spare, cores = np.flatnonzero(members & (copies == 0)), lists.cores[originals]
     left, right, _ = Edges.joined(Edges(spare, originals[spare], cores[spare]), *found)
