@@ -10,7 +10,7 @@ from engines import ERRORS, run, table
 from pytest import approx
 
 import proxsql
-from proxsql.operations import matching
+from proxsql.operations.matching import rounds
 
 
 def greedy_rounds(dist, k):
@@ -28,8 +28,8 @@ def greedy_rounds(dist, k):
 @pytest.mark.parametrize("trees_from", [0, 10**9])
 @pytest.mark.parametrize("seed", range(30))
 def test_match_is_greedy_in_each_round(seed, trees_from, monkeypatch):
-    monkeypatch.setattr(matching, "_TREES_FROM_QUEUES", trees_from)
-    monkeypatch.setattr(matching, "_FEW_ENTRIES", 0)
+    monkeypatch.setattr(rounds, "_TREES_FROM_QUEUES", trees_from)
+    monkeypatch.setattr(rounds, "_FEW_ENTRIES", 0)
     rng = np.random.default_rng(seed)
     spread, shift, width = rng.choice([2, 6, 30]), rng.choice([0, 0, 50]), rng.choice([2, 4, 6])
     k, radius, gaps = int(rng.choice([1, 3, 9])), rng.choice([None, None, 6.0]), rng.choice([0, 0, 0.3])
@@ -48,8 +48,8 @@ def test_match_is_greedy_in_each_round(seed, trees_from, monkeypatch):
 
 @pytest.mark.parametrize(("width", "options"), [(2, {"w": [1, 9]}), (3, {"measure": "cosine"}), (20, {})])
 def test_trees_match_tables_that_lie_apart(width, options, monkeypatch):
-    monkeypatch.setattr(matching, "_TREES_FROM_QUEUES", 0)
-    monkeypatch.setattr(matching, "_FEW_ENTRIES", 0)
+    monkeypatch.setattr(rounds, "_TREES_FROM_QUEUES", 0)
+    monkeypatch.setattr(rounds, "_FEW_ENTRIES", 0)
     rng = np.random.default_rng(width)
     left, right = rng.normal(size=(100, width)) + 30, rng.normal(size=(250, width))
     found = proxsql.match(left, right, k=2, **options).rows()

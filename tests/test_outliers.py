@@ -10,7 +10,7 @@ from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors
 from sklearn.preprocessing import scale
 
 import proxsql
-from proxsql.operations import neighbourhoods
+from proxsql.operations.lof import survey
 
 CANCER = scale(load_breast_cancer().data)
 CLOUD = np.random.default_rng(0).normal(size=200).tolist()
@@ -59,9 +59,9 @@ def test_lof_worked_examples(frames):
 @pytest.mark.parametrize("scans", [False, True])
 @pytest.mark.parametrize("seed", range(8))
 def test_lof_counts_every_tied_neighbour(seed, scans, monkeypatch):
-    monkeypatch.setattr(neighbourhoods, "_SEARCHED_SHARE", 0 if scans else 9)
+    monkeypatch.setattr(survey, "_SEARCHED_SHARE", 0 if scans else 9)
     if seed >= 4:
-        monkeypatch.setattr(neighbourhoods, "_ENTRIES_KEPT", -(10**9))
+        monkeypatch.setattr(survey, "_ENTRIES_KEPT", -(10**9))
     rng = np.random.default_rng(seed)
     rows = with_gaps(rng.integers(0, 40 if seed % 4 == 1 else 5, (160, 3)), 0.04 * (seed % 4 == 1), rng)
     keys, days = rng.integers(0, 2, (2, 160))
@@ -106,5 +106,23 @@ def test_rows_in_a_pile_are_ordinary():
     assert found[:-1] == approx(1) and 10 < found[-1] < np.inf
 
 
-def test_lof_of_rows_that_are_all_equally_far_apart():
-    assert column(run("pyarrow", "lof", table([[row] for row in range(700)]), measure="set_jaccard")) == [1] * 700
+@pytest.mark.parametrize("measure", ["set_jaccard", "cosine"])
+def test_rows_that_overlap_few_others_have_everyone_as_neighbours(measure):
+    rng = np.random.default_rng(0)
+    rows = [np.unique(rng.geometric(0.02, rng.integers(1, 4))).tolist() for _ in range(200)]
+    rows[50:53], keys = [[999]] * 3, rng.integers(0, 2, 200)
+    rows[60:62] = [[], None]
+    rows = [row and [{"key": each, "value": 1} for each in row] for row in rows] if measure == "cosine" else rows
+    data, options = table(rows, key=keys), {"measure": measure, "partition_by": "key"}
+    dist = proxsql.matrix(data, **options) + np.diag([np.nan] * 200)
+    assert np.array(column(run("pyarrow", "lof", data, k=6, **options)), float) == approx(
+        by_definition(dist, 6), nan_ok=True
+    )
+    found = column(run("pyarrow", "lof", data[:3], data[3:], k=6, **options))
+    assert found == approx(by_definition(dist[3:, 3:], 6, dist[:3, 3:]))
+
+
+@pytest.mark.parametrize("rows", [table([[row] for row in range(50_000)]), table(np.eye(300))], ids=["sets", "one-hot"])
+def test_lof_of_rows_that_are_all_equally_far_apart(rows):
+    found = proxsql.lof(rows, measure="set_jaccard" if len(rows) > 300 else "manhattan")["score"].to_numpy()
+    assert abs(found - 1).max() < 1e-9

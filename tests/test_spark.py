@@ -254,11 +254,11 @@ def test_predictions(spark, name, options, tables):
 
 @on_spark
 def test_recall_is_met_by_visiting_a_few_cells(spark, monkeypatch):
-    from proxsql.engines.spark import cells
+    from proxsql.engines.spark import approximate
 
-    visits, keyed = [], cells.Cells.keyed
-    monkeypatch.setattr(cells, "_FROM_ROWS", 0)
-    monkeypatch.setattr(cells.Cells, "keyed", lambda *given: visits.append(given[-1]) or keyed(*given))
+    visits, keyed = [], approximate.Cells.keyed
+    monkeypatch.setattr(approximate, "_FROM_ROWS", 0)
+    monkeypatch.setattr(approximate.Cells, "keyed", lambda *given: visits.append(given[-1]) or keyed(*given))
     spark.conf.set("spark.proxsql.blockRows", "20000")
     rows = [None, *np.random.default_rng(1).normal(size=(20_000, 4)).tolist()]
     data = pa.table({"id": range(len(rows)), "v": rows})

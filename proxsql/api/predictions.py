@@ -8,7 +8,7 @@ from proxsql.operations.axioms import CHECK_METRIC
 from proxsql.operations.balance import BALANCE
 from proxsql.operations.classify import KNN_CLASSIFY, KNN_REGRESS
 from proxsql.operations.impute import KNN_IMPUTE
-from proxsql.operations.matching import MATCH
+from proxsql.operations.matching.rounds import MATCH
 from proxsql.operations.outliers import KNN_OUTLIERS, LOF
 from proxsql.tables.keywords import Keywords, PairKeywords
 

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from proxsql.operations.checks import require_non_negative, require_rows
-from proxsql.operations.density import factor, sparsity, tighten_piles
+from proxsql.operations.equal_rows import equal_rows
 from proxsql.operations.joins import count
-from proxsql.operations.kinds import kinds_of
-from proxsql.operations.neighbourhoods import Survey
+from proxsql.operations.lof.steps import factor, sparsity, tighten_piles
+from proxsql.operations.lof.survey import Survey
 from proxsql.operations.operation import REQUIRED, Argument, Batch, Taken
 from proxsql.operations.problem import Problem
 from proxsql.operations.votes import Lists, lists_of, prediction
@@ -32,25 +32,25 @@ def _lof(problem: Problem, k: int) -> Iterator[Batch]:
     if not len(problem.left):
         return
     require_rows(k, len(problem.right))
-    kinds = kinds_of(problem.comparison, problem.groups)
-    scored = known = Survey(problem, kinds, k)
+    equal = equal_rows(problem.comparison, problem.groups)
+    scored = known = Survey(problem, equal, k)
     if problem.other is None:
-        known.add(kinds.sizes > 0)
+        known.add(equal.sizes > 0)
     else:
         alone = problem.of_other()
         if problem.groups.conditions is not None:  # which can tell more rows apart when they stand on both sides
-            kinds = kinds_of(alone.comparison, alone.groups)
-        scored, known = Survey(problem, kinds, k), Survey(alone, kinds, k)
+            equal = equal_rows(alone.comparison, alone.groups)
+        scored, known = Survey(problem, equal, k), Survey(alone, equal, k)
         neighbours = scored.add(np.ones(len(problem.left), bool))
         if 4 * neighbours.sum() > len(neighbours):
-            known.add(kinds.sizes > 0)
+            known.add(equal.sizes > 0)
         else:
             _survey_around(known, neighbours)
     reach = known.apply(tighten_piles, known.reach, known.reach) if known.has_piles else known.reach
     theirs = known.apply(sparsity, reach, reach)
     own = theirs if scored is known else scored.apply(sparsity, scored.reach, reach)
     scores = scored.apply(factor, own, theirs)
-    yield np.arange(len(problem.left)), scores[kinds.first] if scored is known else scores
+    yield np.arange(len(problem.left)), scores[equal.first] if scored is known else scores
 
 
 def _survey_around(known: Survey, neighbours: np.ndarray) -> None:

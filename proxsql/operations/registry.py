@@ -8,7 +8,7 @@ from proxsql.operations.explanation import EXPLAIN
 from proxsql.operations.gower_fit import GOWER_FIT
 from proxsql.operations.impute import KNN_IMPUTE
 from proxsql.operations.joins import KNN_JOIN, PAIRWISE, RADIUS_JOIN
-from proxsql.operations.matching import MATCH
+from proxsql.operations.matching.rounds import MATCH
 from proxsql.operations.outliers import KNN_OUTLIERS, LOF
 
 _JOINS = (PAIRWISE, KNN_JOIN, RADIUS_JOIN, MATCH)

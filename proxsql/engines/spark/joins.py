@@ -10,10 +10,10 @@ from proxsql.encodings.registry import fit
 from proxsql.engines.frames.call import Call
 from proxsql.engines.frames.results import kept_columns
 from proxsql.engines.spark import predictions
-from proxsql.engines.spark.cells import nearest_lists
-from proxsql.engines.spark.density import lof
+from proxsql.engines.spark.approximate import nearest_lists
 from proxsql.engines.spark.fitting import OnCluster
 from proxsql.engines.spark.lists import as_pairs
+from proxsql.engines.spark.lof import lof
 from proxsql.engines.spark.plans import Planner
 from proxsql.engines.spark.search import JOINS, Terms
 from proxsql.engines.spark.sessions import cores_of

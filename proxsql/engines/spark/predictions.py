@@ -10,7 +10,7 @@ from pyspark.sql.types import DoubleType, FloatType, StringType, StructField
 
 from proxsql.columns.arrow import whole
 from proxsql.columns.labels import NO_LABEL, codes
-from proxsql.engines.spark.cells import nearest_lists
+from proxsql.engines.spark.approximate import nearest_lists
 from proxsql.engines.spark.lists import answered, without_own
 from proxsql.engines.spark.plans import Planner
 from proxsql.engines.spark.sides import Side

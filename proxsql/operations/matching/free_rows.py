@@ -9,18 +9,18 @@ import numpy as np
 
 from proxsql.compiler.addresses import call_float
 from proxsql.compiler.jit import helper, loop
+from proxsql.compiler.simd.tiles import PANEL
 from proxsql.rows.base import RIGHT_COVERS
 from proxsql.rows.comparison import Comparison, covers, distance_of_usable
 from proxsql.rows.conditions import meets
 from proxsql.rows.groups import Groups, Slots
 from proxsql.runtime.workers import Workers
 from proxsql.search.points import norm_exponent
+from proxsql.search.spatial import STACK, sort_spatially
 from proxsql.search.tiling import Points
 
 NONE = -1
-_LEAF = 16
 _MOST_AXES = 16
-_DEEPEST = 512  # a child holds at most 7/8 of its parent's rows
 _NODE = np.dtype([(name, np.int64) for name in ("first", "stop", "child", "parent")])
 
 
@@ -85,8 +85,10 @@ def plant(comparison: Comparison, groups: Groups, rows: list[np.ndarray], radius
     trees = np.concatenate([groups.left[rows[0]], groups.right[rows[1]] + count])
     slots = Slots.of(trees, 2 * count)
     points, limit, power, slack = _coordinates(comparison, rows, workers)
-    nodes = np.empty(len(trees) + 2 * count, _NODE)
-    roots = nodes[: 2 * count]
+    ranges = np.column_stack([slots.starts[:-1], slots.starts[1:]])
+    sort_spatially(points, slots.rows, np.ones(points.shape[1]), workers, ranges)
+    nodes = np.empty(2 * (len(trees) // PANEL + len(ranges)), _NODE)
+    roots = nodes[: len(ranges)]
     roots["first"], roots["stop"], roots["parent"] = slots.starts[:-1], slots.starts[1:], NONE
     forest = Forest(
         lefts=len(rows[0]),
@@ -105,8 +107,8 @@ def plant(comparison: Comparison, groups: Groups, rows: list[np.ndarray], radius
         place=np.empty(len(trees), np.int64),
         leaf=np.empty(len(trees), np.int64),
         rivals=(trees + count) % (2 * count),
-        stack=np.empty(_DEEPEST, np.int64),
-        bounds=np.empty(_DEEPEST),
+        stack=np.empty(STACK, np.int64),
+        bounds=np.empty(STACK),
     )
     _grow(forest, len(roots))
     return forest
@@ -130,38 +132,14 @@ def _fit_box(forest: Forest, at: int) -> bool:
     return changed
 
 
-@helper
-def _split(forest: Forest, first: int, stop: int) -> int:
-    """Put the rows below the mean of the widest axis first, judging both by a sample, and give the place to cut."""
-    points, items, step = forest.points, forest.items, (stop - first) // _LEAF
-    widest, axis, middle = -1.0, 0, 0.0
-    for each in range(points.shape[1]):
-        low, high, total = np.inf, -np.inf, 0.0
-        for sampled in range(_LEAF):
-            value = points[first + sampled * step, each]
-            low, high, total = min(low, value), max(high, value), total + value
-        if high - low > widest:
-            widest, axis, middle = high - low, each, total / _LEAF
-    cut = first
-    for place in range(first, stop):
-        is_below = points[place, axis] < middle
-        target = cut if widest > 0 else place
-        for each in range(points.shape[1]):
-            points[place, each], points[target, each] = points[target, each], points[place, each]
-        items[place], items[target] = items[target], items[place]
-        cut += is_below
-    margin = (stop - first) // 8
-    return min(max(cut, first + margin), stop - margin) if widest > 0 else (first + stop) // 2
-
-
 @loop
 def _grow(forest: Forest, count: int) -> None:
     nodes, at = forest.nodes, 0
     while at < count:
         node = nodes[at]
-        node.child = count if node.stop - node.first > _LEAF else 0
+        node.child = count if node.stop - node.first > PANEL else 0
         if node.child:
-            cut = _split(forest, node.first, node.stop)
+            cut = node.first + (node.stop - node.first + PANEL - 1) // PANEL // 2 * PANEL  # as they were sorted
             nodes[count].first, nodes[count].stop, nodes[count].parent = node.first, cut, at
             nodes[count + 1].first, nodes[count + 1].stop, nodes[count + 1].parent = cut, node.stop, at
             count += 2

@@ -1,4 +1,4 @@
-"""Sorting rows into kinds: copies that no distance, partition or condition tells apart."""
+"""Finding copies that no distance, partition or condition tells apart."""
 
 from typing import NamedTuple
 
@@ -9,12 +9,12 @@ from proxsql.rows.groups import NO_GROUP, Groups
 from proxsql.search.duplicates import find_copies
 
 
-class Kinds(NamedTuple):
-    first: np.ndarray  # the lowest row of each row's kind
-    sizes: np.ndarray  # a kind's number of rows, at its lowest one; 0 at the others, and for rows with no distances
+class EqualRows(NamedTuple):
+    first: np.ndarray  # the lowest of each row's copies
+    sizes: np.ndarray  # the number of copies, at the lowest one; 0 at the others, and for rows with no distances
 
 
-def kinds_of(comparison: Comparison, groups: Groups) -> Kinds:
+def equal_rows(comparison: Comparison, groups: Groups) -> EqualRows:
     """Of the right rows."""
     rows = np.flatnonzero(comparison.right.usable & (groups.right != NO_GROUP))
     alike = groups.right[rows]
@@ -25,4 +25,4 @@ def kinds_of(comparison: Comparison, groups: Groups) -> Kinds:
             alike = np.unique(alike * len(rows) + codes, return_inverse=True)[1]
     first = np.arange(len(comparison.right))
     first[rows] = find_copies(comparison, rows, alike)[1]
-    return Kinds(first, np.bincount(first[rows], minlength=len(first)))
+    return EqualRows(first, np.bincount(first[rows], minlength=len(first)))

@@ -12,16 +12,16 @@ from functools import partial
 
 import numpy as np
 
-from proxsql.operations.chains import Queues, Shortlists, follow_chains
+from proxsql.operations.equal_rows import equal_rows
 from proxsql.operations.joins import NEIGHBOUR_COLUMNS, count, distance
-from proxsql.operations.kinds import kinds_of
+from proxsql.operations.matching.chains import Queues, Shortlists, follow_chains
+from proxsql.operations.matching.free_rows import NONE, Forest, has_few_axes, mark_all, plant
 from proxsql.operations.operation import NULL, Argument, Batch, Operation
 from proxsql.operations.problem import Problem
 from proxsql.rows.base import RIGHT_COVERS
 from proxsql.rows.groups import NO_GROUP, Slots
 from proxsql.search.collect import NO_NEIGHBOUR
 from proxsql.search.radius import widened
-from proxsql.search.remaining import NONE, Forest, has_few_axes, mark_all, plant
 from proxsql.search.search import Nearest, nearest
 
 _SHORTEST_LIST = 8
@@ -37,11 +37,11 @@ class _Matching:
         self.radius = radius
         # The rule on gaps points from left to right, so backward lists are made without it and sifted afterwards.
         self.backward = replace(self.comparison.reversed(), min_compared=self.comparison.min_compared or 1)
-        kinds = kinds_of(self.backward, self.groups.reversed()), kinds_of(self.comparison, self.groups)
-        self.firsts = [np.flatnonzero(each.sizes) for each in kinds]
+        equal = equal_rows(self.backward, self.groups.reversed()), equal_rows(self.comparison, self.groups)
+        self.firsts = [np.flatnonzero(each.sizes) for each in equal]
         self.lefts, total = len(self.firsts[0]), sum(map(len, self.firsts))
         self.queue_of = []  # for each table's rows, and for NO_NEIGHBOUR
-        for each, firsts, offset in zip(kinds, self.firsts, (0, self.lefts), strict=True):
+        for each, firsts, offset in zip(equal, self.firsts, (0, self.lefts), strict=True):
             numbers = np.full(len(each.first), NO_GROUP)
             numbers[firsts] = offset + np.arange(len(firsts))
             self.queue_of.append(np.append(numbers[each.first], total))

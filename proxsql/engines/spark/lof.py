@@ -1,4 +1,4 @@
-"""lof: the steps of operations/density.py, with a join before each that brings every row its neighbours' values."""
+"""lof: the steps of operations/lof/steps.py, with a join before each that brings every row its neighbours' values."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,14 +11,14 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import BooleanType, StructField
 
 from proxsql.columns.describe import as_floats
-from proxsql.engines.spark.cells import nearest_lists
+from proxsql.engines.spark.approximate import nearest_lists
 from proxsql.engines.spark.lists import answered
 from proxsql.engines.spark.plans import Planner
 from proxsql.engines.spark.predictions import NUMBER
 from proxsql.engines.spark.sides import Side
 from proxsql.operations.checks import require_distances, require_rows
-from proxsql.operations.density import Neighbourhoods, Step, factor, own_reach, rounding_of, sparsity, tighten_piles
-from proxsql.operations.neighbourhoods import is_whole
+from proxsql.operations.lof.steps import Neighbourhoods, Step, factor, own_reach, rounding_of, sparsity, tighten_piles
+from proxsql.operations.lof.survey import is_whole
 from proxsql.operations.votes import Lists
 
 _GROWTH = 8  # of a list that ended inside a tie
@@ -26,17 +26,17 @@ _EVERY_DIGIT = dict.fromkeys(("timestampFormat", "timestampNTZFormat"), "yyyy-MM
 _EVERY_DIGIT |= {"timeZone": "UTC", "ignoreNullFields": "false"}
 
 
-def _kind(side: Side) -> Column:
+def _digest(side: Side) -> Column:
     """An id that copies share. Spark cannot join on maps, so it is a digest of the row."""
     row = F.to_json(F.struct(*(name for name in side.frame.columns if name != "id")), _EVERY_DIGIT)
     return F.substring(F.unhex(F.sha2(row, 256)), 1, 16)
 
 
-def _kinds(side: Side) -> Side:
+def _distinct(side: Side) -> Side:
     """One row for each set of copies, whose value is their number."""
     columns = [F.any_value(name).alias(name) for name in side.frame.columns if name != "id"]
-    kinds = side.frame.groupBy(_kind(side).alias("id")).agg(F.count("*").alias("value"), *columns)
-    return side.with_rows(kinds.localCheckpoint())
+    distinct = side.frame.groupBy(_digest(side).alias("id")).agg(F.count("*").alias("value"), *columns)
+    return side.with_rows(distinct.localCheckpoint())
 
 
 @dataclass(frozen=True)
@@ -94,13 +94,13 @@ def lof(planner: Planner, sides: Sequence[Side], k: int) -> DataFrame:
     require_distances(measure, "a local outlier factor")
     if sides[0].count:
         require_rows(k, sides[-1].count)
-    read, kinds = _Reading(k, rounding_of(measure)), _kinds(sides[-1])
-    reach = scored = known = _survey(planner, kinds, kinds, read)
+    read, distinct = _Reading(k, rounding_of(measure)), _distinct(sides[-1])
+    reach = scored = known = _survey(planner, distinct, distinct, read)
     if not known.where("is_pile").isEmpty():
         reach = _apply(tighten_piles, known, known, known, read).localCheckpoint()
     own = theirs = _apply(sparsity, known, reach, reach, read).localCheckpoint()
     if len(sides) == 2:
-        scored = _survey(planner, _kinds(sides[0]), kinds, read)
+        scored = _survey(planner, _distinct(sides[0]), distinct, read)
         own = _apply(sparsity, scored, scored, reach, read)
-    rows = sides[0].frame.select("id", _kind(sides[0]).alias("left_id"))
+    rows = sides[0].frame.select("id", _digest(sides[0]).alias("left_id"))
     return rows.join(_apply(factor, scored, own, theirs, read), "left_id", "left").select("id", "number")

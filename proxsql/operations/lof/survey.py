@@ -7,8 +7,9 @@ from itertools import chain
 
 import numpy as np
 
-from proxsql.operations.density import Neighbourhoods, Step, own_reach, rounding_of
-from proxsql.operations.kinds import Kinds
+from proxsql.operations.equal_rows import EqualRows
+from proxsql.operations.lof.everyone import reaches_everyone, values_with_the_rest, with_the_rest
+from proxsql.operations.lof.steps import Neighbourhoods, Step, own_reach, rounding_of
 from proxsql.operations.problem import Problem
 from proxsql.operations.votes import Lists, lists_of
 from proxsql.rows.base import RIGHT_COVERS
@@ -33,9 +34,10 @@ def is_whole(near: Neighbourhoods, searched: Lists, length: int) -> np.ndarray:
 class Survey:
     """The neighbourhoods of the left rows that were added. Only the first of equal right rows appears in them."""
 
-    def __init__(self, problem: Problem, kinds: Kinds, k: int) -> None:
-        self._problem, self._kinds, self._k = problem, kinds, k
+    def __init__(self, problem: Problem, equal: EqualRows, k: int) -> None:
+        self._problem, self._equal, self._k = problem, equal, k
         self._kept: list[Part] = []
+        self._with_everyone: list[Part] = []
         self._dropped: dict[int, list[np.ndarray]] = {}  # rows, by the length of list that they need
         self._room = _ENTRIES_KEPT + len(problem.left) * _GROWTH * k
         self.reach = np.full(len(problem.left), np.nan)
@@ -53,6 +55,8 @@ class Survey:
                 self._kept.append((rows, near))
             else:
                 self._dropped.setdefault(length, []).append(rows)
+        for rows, near in self._with_everyone:
+            self.reach[rows], reached[:] = own_reach(near), True
         return reached[:-1]
 
     def apply(self, step: Step, own: np.ndarray, theirs: np.ndarray) -> np.ndarray:
@@ -61,22 +65,39 @@ class Survey:
         again = (part for length, rows in self._dropped.items() for _, part in self._find(np.concatenate(rows), length))
         for rows, near in chain(self._kept, again):
             values[rows] = step(near, own[rows], theirs[near.lists.right])
+        for rows, near in self._with_everyone:
+            reciprocals = self._over_rivals(rows, 1 / np.where(theirs > 0, theirs, np.inf)[:-1])
+            values[rows] = step(near, own[rows], values_with_the_rest(near, theirs, reciprocals))
         return values
+
+    def _add_with_everyone(self, rows: np.ndarray, lists: Lists) -> None:
+        if len(rows):
+            rivals = self._over_rivals(rows, np.ones(len(self._problem.right))).astype(np.int64)
+            self._with_everyone.append((rows, with_the_rest(self._counted(rows, lists), rivals)))
+
+    def _over_rivals(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """For each row, the sum of a value over every other row of its partition."""
+        groups = self._problem.groups
+        totals = np.bincount(groups.right + 1, values * self._equal.sizes, groups.count + 1)[groups.left[rows] + 1]
+        return totals - values[rows] if self._problem.other is None else totals
 
     def _find(self, rows: np.ndarray, length: int) -> Iterator[tuple[int, Part]]:
         """Starting with lists of this length. Each part comes with the length that served it."""
         while len(rows) and length <= max(self._k + 1, _SEARCHED_SHARE * len(self._problem.right)):
             step = len(rows) if length == self._k + 1 else max(_ENTRIES_AT_ONCE // length, 1)
-            unfinished = []
+            unfinished = [rows[:0]]
             for first in range(0, len(rows), step):
                 part = np.sort(rows[first : first + step])
                 lists = self._search(part, length)
                 near = self._counted(part, lists)
                 whole = is_whole(near, lists, length)
-                unfinished.append(part[~whole])
                 if whole.all() and length == self._k + 1:
                     yield length, (part, near)
-                elif whole.any():
+                    continue
+                everyone = ~whole & ~near.is_pile & reaches_everyone(self._problem, near)
+                self._add_with_everyone(part[everyone], lists.take(np.flatnonzero(everyone)))
+                unfinished.append(part[~whole & ~everyone])
+                if whole.any():
                     needed = lists.only(lists.dist <= near.horizon[lists.rows]).take(np.flatnonzero(whole))
                     yield length, (part[whole], self._counted(part[whole], needed))
             rows, length = np.concatenate(unfinished), length * _GROWTH
@@ -87,7 +108,7 @@ class Survey:
                 yield length, scanned
 
     def _search(self, rows: np.ndarray, length: int) -> Lists:
-        problem, firsts = self._problem, self._kinds.sizes > 0
+        problem, firsts = self._problem, self._equal.sizes > 0
         wanted = np.zeros(len(problem.left), bool)
         wanted[rows] = True
         if problem.other is None and np.array_equal(wanted, firsts):
@@ -98,7 +119,7 @@ class Survey:
     @cached_property
     def _rivals(self) -> Slots:
         groups = self._problem.groups
-        return Slots.of(np.where(self._kinds.sizes > 0, groups.right, NO_GROUP), groups.count)
+        return Slots.of(np.where(self._equal.sizes > 0, groups.right, NO_GROUP), groups.count)
 
     def _distances(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """NaN where the right row may not be the left one's neighbour."""
@@ -128,7 +149,7 @@ class Survey:
 
     def _counted(self, rows: np.ndarray, lists: Lists) -> Neighbourhoods:
         """In a self-join, a row's own copies join its list."""
-        sizes = self._kinds.sizes
+        sizes = self._equal.sizes
         copies = np.where(lists.right == NO_NEIGHBOUR, 0, sizes[lists.right])
         near = Neighbourhoods(lists, copies, self._k, rounding_of(self._problem.options.measure))
         if self._problem.other is not None or not len(copied := np.flatnonzero(sizes[rows] > 1)):

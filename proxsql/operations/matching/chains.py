@@ -10,7 +10,7 @@ import numpy as np
 
 from proxsql.compiler.jit import helper, loop
 from proxsql.errors import ProxsqlError
-from proxsql.search.remaining import NONE, mark, nearest_remaining
+from proxsql.operations.matching.free_rows import NONE, mark, nearest_remaining
 
 
 class Queues(NamedTuple):
