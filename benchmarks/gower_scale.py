@@ -1,13 +1,15 @@
-"""How Gower's kNN grows with the rows. The peer is itself on a tenth of them, given twenty times its time."""
+"""How Gower's kNN grows with the rows."""
 
 from functools import partial
 
+import faiss
 import numpy as np
 import pyarrow as pa
 
 import proxsql
 from benchmarks import data
-from benchmarks.harness import Case, Sampled
+from benchmarks.harness import Case, Converted, Sampled
+from benchmarks.mixed import _for_faiss
 
 _ROWS, _K, _CHECKED = 1_000_000, 10, 20
 
@@ -43,6 +45,7 @@ def _is_exact(table, measure, found, name, answer):
 
 
 def scaling():
+    """The peer is itself on a tenth of the rows, given twenty times its time."""
     cases = {
         "8 columns, complete": (partial(data.mixed, _ROWS, 8), proxsql.Gower()),
         "8 columns, 10% missing": (partial(data.mixed, _ROWS, 8, 0.1), proxsql.Gower()),
@@ -52,3 +55,14 @@ def scaling():
         table, search = make(), partial(proxsql.knn_join, k=_K, measure=measure)
         peers = {"20× its time on 100,000": Sampled(partial(search, table[: _ROWS // 10]), 1 / 20)}
         yield Case("Gower kNN, 1 M rows", detail, partial(search, table), peers, 1, partial(_is_exact, table, measure))
+
+
+def against_faiss():
+    for count in (10_000, 100_000, _ROWS):
+        table, index, some = data.mixed(count, 8), faiss.IndexFlat(8, faiss.METRIC_GOWER), 20_000_000 // count
+        index.add(rows := _for_faiss(table))
+        peer = Converted(
+            Sampled(partial(index.search, rows[:some], _K + 1), some / count), lambda found: found[0][:, 1:]
+        )
+        ours = partial(proxsql.knn_join, table, k=_K, measure="gower")
+        yield Case("Gower kNN self-join, 8 columns", f"{count:,} rows", ours, {"FAISS Gower": peer}, 15)

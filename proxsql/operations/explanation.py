@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from proxsql.columns.arrow import is_list, is_text, whole
-from proxsql.columns.labels import codes
 from proxsql.compiler.simd.pairs import prepare_kernel
 from proxsql.encodings.gower.encoding import Mixed, attribute_tables
 from proxsql.encodings.reshape import prepare_rows
@@ -16,6 +15,7 @@ from proxsql.encodings.vectors import Vectors
 from proxsql.errors import ProxsqlError
 from proxsql.maths import registry
 from proxsql.maths.model import Fold, Ratio, evaluate, terms
+from proxsql.operations.checks import rows_of
 from proxsql.operations.operation import NULL, Batch, Operation, Taken
 from proxsql.operations.problem import Problem
 from proxsql.rows.base import Rows
@@ -25,17 +25,6 @@ from proxsql.rows.dense import DenseRows
 from proxsql.rows.groups import NO_GROUP
 from proxsql.rows.mixed import MixedRows
 from proxsql.runtime.memory import require_memory
-from proxsql.tables.table import Table
-
-
-def _rows_of(ids: pa.Array, table: Table, side: str) -> np.ndarray:
-    ids = whole(ids)
-    (known, asked), count = codes([whole(table.ids), ids], "ids")
-    rows = np.full(count + 1, NULL)
-    rows[known] = np.arange(len(known))
-    for at in np.flatnonzero((rows[asked] == NULL) & (asked != NULL)):
-        raise ProxsqlError(f"pairs has the {side} {ids[int(at)].as_py()!r}, which is not an id of the table")
-    return rows[asked]
 
 
 def _values(comparison: Comparison, side: Rows, rows: np.ndarray) -> np.ndarray:
@@ -111,8 +100,8 @@ def _explain(problem: Problem) -> Iterator[Batch]:
     ):
         raise ProxsqlError("sparse maps have no fixed attributes to explain; give lists or plain columns")
     left, right = (
-        _rows_of(problem.pairs[0], problem.left, "left_id"),
-        _rows_of(problem.pairs[1], problem.right, "right_id"),
+        rows_of(problem.pairs[0], problem.left, "left_id"),
+        rows_of(problem.pairs[1], problem.right, "right_id"),
     )
     if not len(left) or not comparison.width:
         return

@@ -26,7 +26,9 @@ STRIP = layout(
     "width scales values weights parts part_count columns stride varying varying_count",
     limits=np.dtype((np.float64, LANES)),
     needs=np.dtype((np.float64, LANES)),  # the least weight that a row must share
-    **dict.fromkeys(_SUMS, np.dtype((np.float64, LANES))),
+    unlike=np.dtype((np.float64, LANES)),  # the sums over a leaf's constant axes
+    compared=np.dtype((np.float64, LANES)),
+    shared=np.dtype((np.float64, LANES)),
 )
 # A text or set attribute. `table` holds, for each item, each lane's positions that have it; for a set, 1.
 PART = layout("axis is_text table left_offsets left_items offsets items", lengths=np.dtype((np.int64, LANES)))

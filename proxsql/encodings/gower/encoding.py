@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from proxsql.columns.arrow import Column, is_list, whole
 from proxsql.columns.interleave import interleave
-from proxsql.encodings.base import Batches, Encoding, InMemory, Options
+from proxsql.encodings.base import Batches, Encoding, Options
 from proxsql.encodings.gower import fitting
 from proxsql.encodings.gower.attribute import EMPTY, PARTS, about
 from proxsql.encodings.gower.coders import Coder, coder_of
@@ -32,10 +32,6 @@ def attribute_tables(arrays: Sequence[pa.Array], needed: Sequence[str]) -> list[
     """Each table's columns as they were given, under the first one's names; `needed` stands in if none has any."""
     names = list(next(filter(None, map(own_columns, arrays)), None) or needed or ["v1"])
     return [find_columns(array, names) for array in arrays]
-
-
-def fitted_model(arrays: Sequence[pa.Array], options: Options) -> Model:
-    return Mixed.fit(options, [InMemory(array, Workers()) for array in arrays]).model
 
 
 def require_fitted(model: Model) -> Model:

@@ -51,7 +51,11 @@ class GowerTree(Strategy):
         queries = rows if job.kept else job.left.sizes.max()
         if parts_of(comparison.right):
             return rows * queries >= 1 << 16 and queries >= 4
-        return queries >= 256 and rows >= max(4096, 2 ** (comparison.width + 4))
+        # Each attribute nearly triples the rows that a tree needs. Labels differ by far more than numbers do, so
+        # they are split first, and the two sorts hardly add up.
+        labels = np.count_nonzero(comparison.coefficients == 1)
+        fewer, more = sorted((labels, comparison.width - labels))
+        return queries >= 512 and np.log2(rows) >= max(12, 1.55 * more + 0.45 * fewer)
 
     def __init__(self, job: Job) -> None:
         self._axes = Axes(job.comparison)
