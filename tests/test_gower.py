@@ -241,6 +241,7 @@ def test_binned_pandas_columns_are_ordinal():
     stored = Gower.from_json(Gower().fit(binned).to_json())
     for model in ("gower", stored, Gower(ordinal={"x": binned["x"].cat.categories})):
         assert proxsql.matrix(binned, measure=model, condensed=True).tolist() == [0.5, 1, 0.5]
+    assert proxsql.Index(binned, measure="gower").nearest({"x": binned["x"][2]}, k=2) == [(2, 0), (1, 0.5)]
 
 
 @pytest.mark.parametrize(
@@ -300,6 +301,7 @@ def test_bad_specs(frames):
     for spec, message in [
         ({"numeric": ["x"], "nominal": ["x"]}, "both numeric and nominal"),
         ({"weights": {"x": -1}}, "weight -1"),
+        ({"places": {"home": ["lat", "lon"]}, "weights": {"lat": 2}}, "part of the place 'home'"),
         ({"ordinal": ["x"]}, "mapping of column to levels"),
         ({"ordinal": {"x": ["a", "a"]}}, "must not repeat"),
         ({"min_compared": 0}, "min_compared is 0"),

@@ -132,6 +132,12 @@ def test_a_places_extent_is_its_greatest_distance(reach):
     assert json.loads(model.to_json())["columns"][0]["range"] == approx([0, greatest], rel=1e-2 if reach > 90 else 1e-6)
 
 
+def test_a_place_with_no_value_survives_storing():
+    spec, table = Gower(places={"at": ["lat", "lon"]}), pa.table({"lat": [0, 1], "lon": [2, 3], "x": [0, 1]})
+    stored = Gower.from_json(spec.fit(table.set_column(0, "lat", pa.nulls(2))).to_json())
+    assert stored.fit(table) == spec.fit(table)
+
+
 def weights_of(model):
     return [column["weight"] for column in json.loads(model.to_json())["columns"]]
 

@@ -36,8 +36,14 @@ def answers(left, right, **options):
     return [*found, proxsql.dbscan(left, radius=radius, min_samples=3, **options)]
 
 
-@pytest.mark.parametrize("gaps", [0, 0.3])
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    ("case", "gaps"),
+    [
+        pytest.param(case, gaps, marks=() if gaps and case in ("asymmetric", "every kind") else pytest.mark.slow)
+        for case in CASES
+        for gaps in (0, 0.3)
+    ],
+)
 def test_the_tree_finds_what_comparing_every_pair_does(case, gaps):
     (on, spec), left, right = CASES[case], rows(400, 1, gaps), rows(700, 2, gaps)
     for other, partition in (None, None), (right, None), (right, "part"):
@@ -59,3 +65,15 @@ def test_large_tables_get_the_tree_and_the_formulas_neighbours():
     gaps = [abs(x[:99, None] - x) / (np.nanmax(x) - np.nanmin(x)), abs(y[:99, None] - y) / np.ptp(y)]
     expected = np.sort(np.nanmean([*gaps, label[:99, None] != label], axis=0), axis=1)[:, 1:4]
     np.testing.assert_allclose(found["dist"].to_numpy()[: 99 * 3], expected.ravel(), atol=1e-14)
+
+
+@pytest.mark.parametrize("case", ["asymmetric", "every kind"])
+def test_an_index_finds_one_rows_neighbours_in_the_tree(case):
+    (on, spec), queries = CASES[case], rows(12, 1, 0.05)
+    index = proxsql.Index(rows(700, 2, 0.2), id="id", on=on, measure=Gower(**spec))
+    with forced("pair_by_pair"):
+        expected = proxsql.knn_join(queries, index, k=3).select(["right_id", "dist"]).to_pylist()
+    with forced("gower_tree") as ran:
+        found = [pair for row in queries.select(on).to_pylist() for pair in index.nearest(row, k=3)]
+    assert set(ran) == {"gower_tree"}
+    assert found == [tuple(row.values()) for row in expected]

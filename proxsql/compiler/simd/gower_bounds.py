@@ -4,7 +4,9 @@ A distance is at most L exactly when Σ w·(difference − L) is at most 0 over 
 attribute, so one that a box's rows may lack adds the lower of its own term and 0.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -18,12 +20,13 @@ from proxsql.maths.registry import lookup
 LANES = 16
 TABLE_ROWS = 1024  # items that are equal modulo this count as equal, which can only lower a bound
 WORD = 64  # a text's later characters all count as matched
+_TOGETHER = 4  # several texts at once hide each step's latency
 _SUMS = ("unlike", "compared", "shared")
 
 # `values` and `weights` hold each axis's lanes, both 0 for a gap. `scales` turn an axis's differences into shares.
 # `columns` holds the right slots' points, an axis every `stride` values.
 STRIP = layout(
-    "width scales values weights parts part_count columns stride varying varying_count",
+    "width scales values weights parts part_count columns stride varying varying_count stack",
     limits=np.dtype((np.float64, LANES)),
     needs=np.dtype((np.float64, LANES)),  # the least weight that a row must share
     unlike=np.dtype((np.float64, LANES)),  # the sums over a leaf's constant axes
@@ -31,7 +34,7 @@ STRIP = layout(
     shared=np.dtype((np.float64, LANES)),
 )
 # A text or set attribute. `table` holds, for each item, each lane's positions that have it; for a set, 1.
-PART = layout("axis is_text table left_offsets left_items offsets items", lengths=np.dtype((np.int64, LANES)))
+PART = layout("axis is_text table left_offsets left_items offsets entries", lengths=np.dtype((np.int64, LANES)))
 # One axis of a box. `cap` is 0 if some row has a gap there, else infinite; `known` is 0 if all have, else 1.
 EDGE = layout("", "low high cap known")
 
@@ -78,30 +81,48 @@ def box_kernel(asymmetric: bool) -> int:
     return traced(("gower_box", asymmetric), trace)
 
 
-def _part_differences(flow: Flow, part: _Fields, number: Integer) -> Lanes:
-    """At most each lane's difference from one text or set."""
-    start = part["offsets"].load_integer(number)
-    length, items, table = part["offsets"].load_integer(number + 1) - start, part["items"] + start * 4, part["table"]
-    lengths, found = part.integers("lengths"), Variable(flow.constant(0.0, LANES))
+def table_entries(offsets: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where in a table each item is, and the new offsets. After each text or set comes the table's empty last row."""
+    entries = np.insert(items % TABLE_ROWS, offsets[1:], TABLE_ROWS) * LANES
+    return entries.astype(np.int32), offsets + np.arange(len(offsets))
+
+
+def _side_by_side(parts: Sequence[Lanes]) -> Bits:
+    first, second = (x.pick([*range(2 * LANES)], y) for x, y in (parts[:2], parts[2:]))
+    return Bits(first.pick([*range(_TOGETHER * LANES)], second))
+
+
+def _part_differences(flow: Flow, part: _Fields, numbers: Sequence[Lanes]) -> list[Lanes]:
+    """At most each lane's difference from some texts or sets, which are read in step; 0 from a missing one."""
+    builder, table, offsets, own = flow.builder, part["table"], part["offsets"], part.integers("lengths")
+    starts, lengths = [], []
+    for number in numbers:
+        row = Integer(builder, builder.fptosi(maximum(number.constant(0.0), number).lane(), I64))
+        starts.append(part["entries"] + offsets.load_integer(row) * 4)
+        lengths.append(offsets.load_integer(row + 1) - offsets.load_integer(row) - 1)
+    longest = reduce(lambda x, y: x + y - x.at_most(y), lengths)
 
     def lanes_with(position: Integer) -> Bits:
-        item = Integer(flow.builder, items.load(position, 1, I32).convert("zext", I64).lane())
-        return Bits(table.load((item & TABLE_ROWS - 1) * LANES, LANES, I64))
+        entries = [start.load(position.at_most(length), 1, I32) for start, length in zip(starts, lengths, strict=True)]
+        places = [Integer(builder, entry.convert("zext", I64).lane()) for entry in entries]
+        return _side_by_side([table.load(place, LANES, I64) for place in places])
 
-    a, b = lengths.as_float(), length.as_float()
-    with flow.builder.if_else(part["is_text"].equals(1)) as (text, members):
+    repeated, is_text = _side_by_side([own.lanes] * _TOGETHER), part["is_text"].equals(1)
+    common = Variable(repeated.like(0).lanes)
+    with builder.if_else(is_text) as (text, members):
         with text:
-            scan = lookup("fuzzy").maths
-            (common,) = scan.count(Pair(flow, lengths, length, None, lambda word: lanes_with, table, table, I64))  # type: ignore[union-attr]
-            common = (common + (lengths - WORD).at_least(0)).at_most(length)
-            found.set(1 - 2 * common.as_float() / maximum(a + b, 1.0))
-        with members:
-            count = Variable(flow.constant(0, LANES, I64))
-            with flow.range(0, length) as position:
-                count.set((Bits(count.get()) + lanes_with(position)).lanes)
-            both = Bits(count.get()).at_most(lengths).as_float()
-            found.set((a + b - 2 * both) / maximum(a + b - both, 1.0))
-    return found.get()
+            scan: Any = lookup("fuzzy").maths
+            (count,) = scan.count(Pair(flow, repeated, longest, None, lambda word: lanes_with, table, table, I64))
+            common.set((count + (repeated - WORD).at_least(0)).lanes)
+        with members, flow.range(0, longest) as position:
+            common.set((Bits(common.get()) + lanes_with(position)).lanes)
+    differences = []
+    for at, (number, length) in enumerate(zip(numbers, lengths, strict=True)):
+        both = Bits(common.get().pick([*range(at * LANES, (at + 1) * LANES)])).at_most(own).at_most(length).as_float()
+        total = own.as_float() + length.as_float()
+        whole = where(Lanes(builder, is_text), total, total - both)
+        differences.append(where(number == number, (total - 2 * both) / maximum(whole, 1.0), 0.0))
+    return differences
 
 
 class _Sums:
@@ -185,18 +206,24 @@ def parts_kernel(asymmetric: bool) -> int:
 
     def trace(flow: Flow, address: Integer, first: Integer, stop: Integer, bounds: Integer, near: Integer) -> Integer:
         strip, builder, found = _Fields(address, STRIP), flow.builder, Variable(flow.constant(0, LANES, I64))
-        with flow.range(first, stop) as slot:
-            sums, allowance = _finish(flow, strip, slot, None, asymmetric)
-            unlike = sums.unlike
+        with flow.range(first, stop, _TOGETHER) as start:
+            slots = [(start + at).at_most(stop - 1) for at in range(_TOGETHER)]
+            sums, allowances = zip(*(_finish(flow, strip, slot, None, asymmetric) for slot in slots), strict=True)
+
+            def within() -> list[Lanes]:
+                return [each.unlike.get() <= most for each, most in zip(sums, allowances, strict=True)]
+
             with flow.block() as leave_if, flow.range(0, strip["part_count"]) as index:
-                leave_if(builder.not_((unlike.get() <= allowance).any()))
+                leave_if(builder.not_(reduce(np.bitwise_or, within()).any()))
                 part = _Fields(strip["parts"] + index * PART.itemsize, PART)
-                number = strip["columns"].load(part["axis"] * strip["stride"] + slot)
-                with builder.if_then((number == number).any()):
-                    gap = _part_differences(flow, part, Integer(builder, builder.fptosi(number.lane(), I64)))
-                    unlike.set(multiply_add(strip["weights"].load(part["axis"] * LANES, LANES), gap, unlike.get()))
-            bounds.store((slot - first) * LANES, unlike.get() / sums.compared.get())
-            found.set(found.get() | (Bits((unlike.get() <= allowance).convert("zext", I64)) << slot - first).lanes)
+                numbers = [strip["columns"].load(part["axis"] * strip["stride"] + slot) for slot in slots]
+                weights = strip["weights"].load(part["axis"] * LANES, LANES)
+                with builder.if_then(reduce(np.bitwise_or, [number == number for number in numbers]).any()):
+                    for each, gap in zip(sums, _part_differences(flow, part, numbers), strict=True):
+                        each.unlike.set(multiply_add(weights, gap, each.unlike.get()))
+            for slot, each, lanes in zip(slots, sums, within(), strict=True):
+                bounds.store((slot - first) * LANES, each.unlike.get() / each.compared.get())
+                found.set(found.get() | (Bits(lanes.convert("zext", I64)) << slot - first).lanes)
         near.store(0, found.get())
         return stop
 

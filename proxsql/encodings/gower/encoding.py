@@ -48,7 +48,7 @@ class Mixed(Encoding):
     first_table: tuple[str, ...] = ()  # the columns that other tables pair with; a user's own model goes by name alone
 
     name = "mixed"
-    wanted = "rows or structs"
+    wanted = "attributes by name"
     takes = ("min_compared",)
     always_skips = True
 
@@ -98,6 +98,11 @@ class Mixed(Encoding):
             workers.checkpoint()
         return _rows(interleave(columns), vocabulary)
 
+    def as_column(self, row: Any) -> pa.Array:
+        if isinstance(row, Mapping):  # a bin of pd.cut reads as it prints, as in a frame
+            row = {name: str(value) if hasattr(value, "closed_left") else value for name, value in row.items()}
+        return super().as_column(row)
+
     def encode_one(self, row: Any, like: Rows | None = None) -> Rows:
         if like is not None and type(row) is dict and self._has_only_coders:
             try:
@@ -125,7 +130,7 @@ class Mixed(Encoding):
         # Only the weights' ratios matter, and scaling by a power of two keeps their sum finite without changing them.
         return None if (product == 1).all() else np.ldexp(product, -np.frexp(product.max())[1])
 
-    @cached_property
+    @property
     def _measure(self) -> Measure:
         return gower.ASYMMETRIC if any(each.kind == "asymmetric" for each in self.model.attributes) else gower.GOWER
 

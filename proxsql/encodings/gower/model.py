@@ -47,6 +47,9 @@ class Model:
             if not 0 <= number(weight) < math.inf:
                 raise ProxsqlError(f"column {name!r}: weight {weight!r} is not a finite number of 0 or more")
             name = next((each for each in (name, *declared) if each in declared and each.lower() == name.lower()), name)
+            for place in declared.values() if name not in declared else ():
+                if name.lower() in map(str.lower, place.coordinates):
+                    raise ProxsqlError(f"column {name!r} is part of the place {place.name!r}; give that the weight")
             declared[name] = replace(declared.get(name, Attribute(name, UNDECIDED)), weight=float(weight))
         least = None if least is None else whole_number("min_compared", least)
         return Model(tuple(declared.values()), least, balanced=balanced)
@@ -70,7 +73,7 @@ class Model:
         attributes = [
             replace(
                 each,
-                kind=UNDECIDED if each.kind == EMPTY else each.kind,
+                kind="places" if each.coordinates else UNDECIDED if each.kind == EMPTY else each.kind,
                 weight=1.0 if self.balanced else each.weight,
                 values=each.values[: kept.get(each.kind, 0)],
             )

@@ -51,7 +51,7 @@ def dumps(fields: Fields) -> str:
 def _attribute(column: dict[str, Any], fitted: bool) -> Attribute:
     name, kind, weight, values = column["name"], column["kind"], column["weight"], column.get("values", [])
     low, high = map(Fraction, column["range"]) if column.get("range") is not None else (None, None)
-    coordinates, quantity = column["coordinates"] if kind == "places" else [], column.get("quantity")
+    coordinates, quantity = column.get("coordinates", []), column.get("quantity")
     kinds = (*KINDS, EMPTY if fitted else UNDECIDED)
     if not isinstance(name, str) or kind not in kinds or not isinstance(values, list):
         raise ValueError(f"column {name!r} has the kind {kind!r} and the values {values!r}")
@@ -59,8 +59,9 @@ def _attribute(column: dict[str, Any], fitted: bool) -> Attribute:
         raise ValueError(f"column {name!r} has the weight {weight!r} and the range {column.get('range')}")
     if fitted and kind in (*NUMBERS, "places") and (low is None or quantity not in _QUANTITIES):
         raise ValueError(f"column {name!r} is {kind}, yet has no {'range' if low is None else 'known quantity'}")
-    if kind == "places" and not (isinstance(coordinates, list) and [*map(type, coordinates)] in ([str], [str, str])):
-        raise ValueError(f"place {name!r} has the coordinates {coordinates!r}")
+    is_place = isinstance(coordinates, list) and [*map(type, coordinates)] in ([str], [str, str])
+    if not (is_place if kind == "places" else coordinates == [] or (is_place and kind == EMPTY)):
+        raise ValueError(f"column {name!r} has the coordinates {coordinates!r}")
     if kind in ("ordinal", "asymmetric"):
         Levels(values)
     inferred = bool(column["inferred"])

@@ -1,15 +1,14 @@
 """Fitting a Gower model on rows that stay on the executors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from pyspark.sql import DataFrame
 
 from proxsql.encodings.gower.encoding import Mixed
 from proxsql.encodings.gower.model import Model
-from proxsql.encodings.options import Options
 from proxsql.engines.spark.fitting import OnCluster
-from proxsql.engines.spark.sides import Side, open_sides
+from proxsql.engines.spark.sides import open_sides
 from proxsql.errors import ProxsqlError
 
 
@@ -17,8 +16,4 @@ def fit_on_spark(data: DataFrame, keywords: Mapping[str, Any]) -> Model:
     sides, options = open_sides("Gower.fit", data, None, keywords)
     if data.isEmpty():
         raise ProxsqlError("the table has no rows to fit on")
-    return fit_model(sides, options)
-
-
-def fit_model(sides: Sequence[Side], options: Options) -> Model:
     return Mixed.fit(options, [OnCluster(side, options) for side in sides]).model

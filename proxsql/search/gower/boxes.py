@@ -28,6 +28,11 @@ def parts_of(rows: Rows) -> tuple[Part, ...]:
     return getattr(rows, "parts", ())
 
 
+def _mean_length(part: Part) -> float:
+    assert part.rows.offsets is not None
+    return part.rows.offsets[-1] / len(part.rows)
+
+
 class Axes:
     """An axis for each attribute, and two more for a place, which is a point on a sphere.
 
@@ -72,7 +77,17 @@ class Sorted(NamedTuple):
         order = slots.rows.copy()
         points, nodes = axes.points(rows, order), np.empty(2 * len(order) + len(slots.starts), NODE)
         count, depth = _sort(points, order, slots.starts, axes.weights, axes.scales, nodes, stop)
-        return Sorted(Slots(order, slots.starts), points, nodes[:count].copy(), depth)
+        found = Sorted(Slots(order, slots.starts), points, nodes[:count].copy(), depth)
+        texts = [part for part in parts_of(rows) if part.rows.offsets is not None and len(part.rows)]
+        return found._by_length(max(texts, key=_mean_length)) if texts else found
+
+    def _by_length(self, part: Part) -> "Sorted":
+        """Within each leaf. Texts are read several at a time, for as long as the longest takes."""
+        assert part.rows.offsets is not None
+        lengths = np.diff(part.rows.offsets)[np.nan_to_num(self.points[:, part.position]).astype(np.int64)]
+        leaves = np.sort(self.nodes["first"][self.nodes["lower"] == 0]).searchsorted(np.arange(len(lengths)), "right")
+        order = np.lexsort((lengths, leaves))
+        return self._replace(slots=self.slots._replace(rows=self.slots.rows[order]), points=self.points[order])
 
     def boxes(self) -> np.ndarray:
         boxes = np.empty((len(self.nodes), self.points.shape[1]), EDGE)

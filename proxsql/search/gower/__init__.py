@@ -1,0 +1,1 @@
+"""What the strategy for Gower is made of: a tree of boxes, and the walk through it."""

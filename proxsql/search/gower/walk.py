@@ -1,0 +1,133 @@
+"""Walking Gower's tree of boxes for a strip of rows, and proposing the slots that its bounds leave."""
+
+from typing import Any
+
+import numpy as np
+
+from proxsql.compiler.addresses import call_int, layout, lowest_bit, scratch, view
+from proxsql.compiler.jit import helper, inline, loop
+from proxsql.compiler.simd.gower_bounds import (
+    EDGE,
+    LANES,
+    PART,
+    STRIP,
+    TABLE_ROWS,
+    WORD,
+)
+from proxsql.search.collect import SEARCH, UNKNOWN, confirm, item, limit_of, stopped
+from proxsql.search.gower.boxes import LEAF_ROWS, NODE
+
+_EDGE_BYTES, _BOUNDS = EDGE.itemsize, LEAF_ROWS * LANES
+# `cover` is the share of a row's known weight that another must have, and `least` the weight that any pair needs.
+TREE = layout("box leaf rows nodes node_count boxes left_points weights", "cover least slack")
+
+
+@helper
+def _mark_items(tree: Any, strip: Any, first: int, count: int, present: int) -> None:
+    """Put the strip's texts and sets in the parts' tables, or take them out again."""
+    for part in view(strip.parts, PART, strip.part_count):
+        table = view(part.table, np.int64, TABLE_ROWS * LANES)
+        for lane in range(count):
+            number, start, length = item(tree.left_points, np.float64, (first + lane) * strip.width + part.axis), 0, 0
+            if number == number:
+                start = item(part.left_offsets, np.int64, int(number))
+                length = item(part.left_offsets, np.int64, int(number) + 1) - start
+            part.lengths[lane] = length
+            for at in range(min(length, WORD) if part.is_text else length):
+                cell = (item(part.left_items, np.int32, start + at) & TABLE_ROWS - 1) * LANES + lane
+                table[cell] = (table[cell] | 1 << at * part.is_text) * present
+
+
+@inline
+def _read_limit(search: Any, tree: Any, strip: Any, first: int, lane: int) -> None:
+    strip.limits[lane] = min(limit_of(search, first + lane), 1 + 1e-9) + tree.slack
+
+
+@helper
+def _load(search: Any, tree: Any, strip: Any, first: int, count: int) -> None:
+    values, weights = (
+        view(strip.values, np.float64, strip.width * LANES),
+        view(strip.weights, np.float64, strip.width * LANES),
+    )
+    for lane in range(LANES):
+        known = 0.0
+        for axis in range(strip.width):
+            value = item(tree.left_points, np.float64, (first + lane) * strip.width + axis) if lane < count else np.nan
+            weight = item(tree.weights, np.float64, axis) if value == value else 0.0
+            values[axis * LANES + lane], weights[axis * LANES + lane] = value if value == value else 0.0, weight
+            known += weight
+        strip.needs[lane] = max(tree.cover * known, tree.least)
+        if lane < count:
+            _read_limit(search, tree, strip, first, lane)
+
+
+@inline
+def _could_win_a_tie(search: Any, first: int, lanes: int, row: int) -> bool:
+    """False if each of these lanes has all its neighbours at 0, in rows below this one."""
+    while lanes and item(search.ceilings, np.int64, first + lowest_bit(lanes)) <= row:
+        lanes &= lanes - 1
+    return lanes != 0
+
+
+@helper
+def _confirm_best_first(search: Any, a: int, leaf: Any, near: int, bounds: int, step: int, slack: float) -> None:
+    """The nearest slots tighten the limit, which spares most of the others a true distance."""
+    near &= -1 if leaf.stop - leaf.first == LEAF_ROWS else (1 << leaf.stop - leaf.first) - 1
+    while near:
+        best, rest, limit = lowest_bit(near), near if search.k else 0, limit_of(search, a) + slack
+        least = np.inf
+        while rest:
+            at, rest = lowest_bit(rest), rest & rest - 1
+            bound = item(bounds, np.float64, at * step)
+            near &= ~((bound > limit) << at)
+            best, least = (at, bound) if bound < least else (best, least)
+        if near >> best & 1 and (not search.mirror or leaf.first + best > a):
+            confirm(search, a, leaf.first + best, UNKNOWN)
+        near &= ~(1 << best)
+
+
+def walk(search_address: int, tree_address: int, address: int, start: int, stop: int, group: int) -> int:
+    """Search one group's tree for some left slots, depth first and the nearer child first."""
+    search, tree = view(search_address, SEARCH, 1)[0], view(tree_address, TREE, 1)[0]
+    strip, nodes = view(address, STRIP, 1)[0], view(tree.nodes, NODE, tree.node_count)
+    values, stack = view(strip.values, np.float64, strip.width * LANES), view(strip.stack, np.int64, tree.node_count)
+    bounds, found = scratch(_BOUNDS), scratch(LANES)
+    for first in range(start, stop, LANES):
+        count = min(LANES, stop - first)
+        _load(search, tree, strip, first, count)
+        _mark_items(tree, strip, first, count, 1)
+        stack[0], depth = group, 1
+        while depth and not stopped(search):
+            depth -= 1
+            node = nodes[stack[depth]]
+            if search.mirror and node.stop <= first:
+                continue
+            box = tree.boxes + stack[depth] * strip.width * _EDGE_BYTES
+            lanes = call_int(tree.box, address, box)
+            if not lanes or (search.k and not _could_win_a_tie(search, first, lanes, node.lowest_row)):
+                continue
+            if node.lower:
+                upper_is_nearer = values[node.axis * LANES + lowest_bit(lanes)] >= node.pivot
+                stack[depth], stack[depth + 1] = node.lower + 1 - upper_is_nearer, node.lower + upper_is_nearer
+                depth += 2
+                continue
+            call_int(tree.leaf, address, box)
+            if strip.part_count:
+                call_int(tree.rows, address, node.first, node.stop, bounds, found)
+            while lanes:
+                lane, lanes = lowest_bit(lanes), lanes & lanes - 1
+                if strip.part_count:
+                    near, own, step = item(found, np.int64, lane), bounds + 8 * lane, LANES
+                else:
+                    near, own, step = call_int(tree.rows, address, lane, node.first, node.stop, bounds), bounds, 1
+                if near:
+                    _confirm_best_first(search, first + lane, node, near, own, step, tree.slack)
+                    _read_limit(search, tree, strip, first, lane)
+        _mark_items(tree, strip, first, count, 0)
+    return 0
+
+
+@loop
+def walk_blocks(kernel: int, search: int, tree: int, strip: int, blocks: np.ndarray, groups: np.ndarray) -> None:
+    for block, group in zip(blocks, groups):  # noqa: B905  (Numba's zip has no strict)
+        call_int(kernel, search, tree, strip, block[0], block[1], group)
