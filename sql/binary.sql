@@ -61,17 +61,54 @@ CREATE OR REPLACE TEMP MACRO __proxsql_cells(caller, a, b) AS
 CREATE OR REPLACE TEMP MACRO __proxsql_cell_count(cells, cell) AS
     len(list_filter(cells, lambda __proxsql_cell: __proxsql_cell = cell));
 
-CREATE OR REPLACE TEMP MACRO __proxsql_contingency(caller, a, b) AS invoke(
-    lambda __proxsql_a, __proxsql_b:
-        CASE WHEN __proxsql_can_pair(caller, __proxsql_a, __proxsql_b) THEN invoke(
-            lambda __proxsql_all: {
-                'q': __proxsql_cell_count(__proxsql_all, 3),
-                'r': __proxsql_cell_count(__proxsql_all, 2),
-                's': __proxsql_cell_count(__proxsql_all, 1),
-                't': __proxsql_cell_count(__proxsql_all, 0)
-            },
-            __proxsql_cells(caller, __proxsql_a, __proxsql_b))
+CREATE OR REPLACE TEMP MACRO __proxsql_counted(caller, a, b) AS invoke(
+    lambda __proxsql_all: {
+        'q': __proxsql_cell_count(__proxsql_all, 3),
+        'r': __proxsql_cell_count(__proxsql_all, 2),
+        's': __proxsql_cell_count(__proxsql_all, 1),
+        't': __proxsql_cell_count(__proxsql_all, 0)
+    },
+    __proxsql_cells(caller, a, b));
+
+-- A list of numbers with no NULL, or else NULL. It is copied, as an inner product refuses a NULL in any row beside it.
+CREATE OR REPLACE TEMP MACRO __proxsql_doubles(x) AS
+    CASE WHEN regexp_full_match(typeof(x), '(BOOLEAN|\w*INT(EGER)?|FLOAT|DOUBLE)\[\d*\]') THEN invoke(
+        lambda __proxsql_cast: CASE
+            WHEN list_position(__proxsql_cast, NULL) IS NULL THEN list_resize(__proxsql_cast, len(__proxsql_cast))
         END,
+        try_cast(x AS DOUBLE[]))
+    END;
+
+-- Whether a list, given also as doubles, has only ones and zeros. Whole numbers sum to their squares only then.
+CREATE OR REPLACE TEMP MACRO __proxsql_is_flags(x, doubles) AS
+    CASE
+        WHEN doubles IS NULL OR len(x) = 0 THEN false
+        WHEN typeof(x) LIKE 'BOOLEAN%' THEN true
+        WHEN typeof(x) NOT LIKE '%INT%' AND doubles IS DISTINCT FROM try_cast(doubles AS TINYINT[]) THEN false
+        ELSE list_sum(doubles) = list_inner_product(doubles, doubles)
+    END;
+
+-- Plain ones and zeros are counted by inner products, which is many times quicker than a lambda for each.
+CREATE OR REPLACE TEMP MACRO __proxsql_multiplied(a, b) AS invoke(
+    lambda __proxsql_both, __proxsql_in_a, __proxsql_in_b, __proxsql_width: {
+        'q': __proxsql_both,
+        'r': __proxsql_in_a - __proxsql_both,
+        's': __proxsql_in_b - __proxsql_both,
+        't': __proxsql_width - __proxsql_in_a - __proxsql_in_b + __proxsql_both
+    },
+    list_inner_product(a, b)::BIGINT, list_inner_product(a, a)::BIGINT, list_inner_product(b, b)::BIGINT, len(a));
+
+CREATE OR REPLACE TEMP MACRO __proxsql_contingency(caller, a, b) AS invoke(
+    lambda __proxsql_a, __proxsql_b: invoke(
+        lambda __proxsql_ones_a, __proxsql_ones_b:
+            CASE
+                WHEN NOT __proxsql_can_pair(caller, __proxsql_a, __proxsql_b) THEN NULL
+                WHEN __proxsql_is_flags(__proxsql_a, __proxsql_ones_a)
+                    AND __proxsql_is_flags(__proxsql_b, __proxsql_ones_b)
+                    THEN __proxsql_multiplied(__proxsql_ones_a, __proxsql_ones_b)
+                ELSE __proxsql_counted(caller, __proxsql_a, __proxsql_b)
+            END,
+        __proxsql_doubles(__proxsql_a), __proxsql_doubles(__proxsql_b)),
     a, b);
 
 CREATE OR REPLACE TEMP MACRO __proxsql_symmetric_share(part, n) AS part / nullif(n['q'] + n['r'] + n['s'] + n['t'], 0);

@@ -59,20 +59,24 @@ CREATE OR REPLACE TEMP MACRO minmax_scale(x, lo := 0, hi := 1, partition_by := N
 CREATE OR REPLACE TEMP MACRO __proxsql_standardised(x, partition_by) AS
     (x - favg(x) OVER (PARTITION BY partition_by)) / stddev_pop(x) OVER (PARTITION BY partition_by);
 
--- x rounded to its leading bits, but never past the largest DOUBLE or finer than the smallest.
-CREATE OR REPLACE TEMP MACRO __proxsql_anchor(x, bits) AS invoke(
-    lambda __proxsql_value, __proxsql_unit: sign(__proxsql_value)
-        * least(round(abs(__proxsql_value) / __proxsql_unit) * __proxsql_unit, 1.7976931348623157e308),
-    x, pow(2, greatest(floor(log2(nullif(abs(x), 0))) - bits, -1074)));
+-- x, moved by a power of two towards 1 from the side that `size` is on, so that no product with it leaves the range.
+CREATE OR REPLACE TEMP MACRO __proxsql_moderate(x, size) AS
+    x * CASE WHEN abs(size) > 1 THEN pow(2, -100) ELSE pow(2, 100) END;
+
+-- x rounded to its leading bits, by Veltkamp's splitting.
+CREATE OR REPLACE TEMP MACRO __proxsql_anchor(x, bits) AS
+    x * (pow(2, 52 - bits) + 1) - (x * (pow(2, 52 - bits) + 1) - x);
 
 CREATE OR REPLACE TEMP MACRO __proxsql_anchored_z(x, bits, partition_by) AS __proxsql_standardised(
     invoke(
-        lambda __proxsql_value, __proxsql_base: (__proxsql_value - __proxsql_base) / abs(__proxsql_base),
-        x, __proxsql_anchor(x, bits)),
+        lambda __proxsql_value:
+            (__proxsql_value - __proxsql_anchor(__proxsql_value, bits)) / abs(__proxsql_anchor(__proxsql_value, bits)),
+        __proxsql_moderate(x, x)),
     partition_by);
 
 CREATE OR REPLACE TEMP MACRO __proxsql_shares_anchor(extent, bits) AS
-    __proxsql_anchor(extent['low'], bits) = __proxsql_anchor(extent['high'], bits);
+    __proxsql_anchor(__proxsql_moderate(extent['low'], extent['high']), bits)
+    = __proxsql_anchor(__proxsql_moderate(extent['high'], extent['high']), bits);
 
 -- (x - mean) / population deviation. A constant column gives 0.
 --
@@ -85,6 +89,8 @@ CREATE OR REPLACE TEMP MACRO zscore(x, partition_by := NULL) AS invoke(
         CASE
             WHEN __proxsql_e['x'] IS NULL THEN NULL
             WHEN __proxsql_e['low'] = __proxsql_e['high'] THEN 0
+            WHEN __proxsql_e['high'] - __proxsql_e['low'] BETWEEN 1e-100 + abs(__proxsql_e['high']) / 1e4 AND 1e100
+                THEN __proxsql_z['plain']
             WHEN __proxsql_shares_anchor(__proxsql_e, 36) THEN __proxsql_z['36 bits']
             WHEN __proxsql_shares_anchor(__proxsql_e, 35) THEN __proxsql_z['35 bits']
             WHEN __proxsql_shares_anchor(__proxsql_e, 18) THEN __proxsql_z['18 bits']
