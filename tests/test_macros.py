@@ -28,6 +28,7 @@ def rows(con):
         ('COLUMNS(* EXCLUDE (id, g, "NULL"))', "[x, y]"),
         ("COLUMNS('x|g'), measure := 'gower'", "struct_pack(x, g), measure := 'gower'"),
         ("x, partition_by := COLUMNS('g|NULL')", 'x, partition_by := g || "NULL"'),
+        ("x, partition_by := NULL, differ_by := NULL, other_id := NULL", "x"),
         ('x, partition_by := "NULL"', "x, partition_by := id < 4"),
         ('x, partition_by := (g COLLATE NOCASE, "NULL")', 'x, partition_by := lower(g) || "NULL"'),
         ("x, partition_by := CASE WHEN x > 3 THEN 'far' ELSE 'near' END", "x, partition_by := x > 3"),
@@ -47,8 +48,11 @@ def test_ways_to_name_columns(rows, written, plainly):
         ("id, x, label := g, partition_by := ['g', 'y']", r"struct_pack\(g, y\)"),
         ("id, x, label := g, partition_by := (g, 'y')", "'y' in partition_by is a constant"),
         ("id, x, label := g, partition_by := 2", "partition_by is the constant 2"),
+        ("id, x, label := g, before := DATE '2024-01-01'", "before is the constant"),
+        ("id, string_split('x,y', ','), label := g, measure := 'hamming'", "the vector is the constant"),
         ("id, [1, 2.5], label := g", "the vector is the constant"),
         ("id, x, label := 'g'", "write g"),
+        ("id, x, label := g, other_on := y", "other, which is not given"),
         ("COLUMNS('id|x'), y, label := g", "id is 2 columns"),
         ("id, x, label := COLUMNS('g|y')", "label is 2 columns"),
     ],
@@ -56,6 +60,13 @@ def test_ways_to_name_columns(rows, written, plainly):
 def test_what_is_not_one_column_is_refused(rows, arguments, message):
     with pytest.raises(duckdb.InvalidInputException, match=f"knn_classify: .*{message}"):
         rows(f"FROM knn_classify('t', {arguments}, k := 1)")
+
+
+def test_columns_may_be_named_like_constants(rows):
+    years = 'WITH years AS (SELECT id, 0 AS "0", 7 AS "2024" FROM t WHERE id < 3)'
+    for columns in ("COLUMNS('0|2024')", '"2024"'):
+        assert rows(f"{years} FROM pairwise('years', id, {columns}, partition_by := \"2024\")") == [(1, 2, 0)]
+    assert len(rows("FROM pairwise('t', uuid(), random())")) == 6
 
 
 def test_a_constant_may_be_the_one_query(rows):
@@ -125,7 +136,7 @@ def test_correlated_calls_share_a_large_table_and_let_it_go(con, rows):
     query = "SELECT n, (SELECT count(*) FROM knn_join('large', id, x, k := n)) FROM range(1, 3) s(n)"
     assert rows(query) == [(1, 40000), (2, 80000)]
     session = sessions.sessions[con.execute("SELECT __proxsql_session()").fetchall()[0][0]]
-    assert session.held.is_empty and not session.jobs
+    assert session.fed.is_empty and not session.jobs
 
 
 def test_any_number_of_calls_in_a_query(rows):

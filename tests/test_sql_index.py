@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 
 import proxsql
-from proxsql.api.index import Index
-from proxsql.engines.duckdb.macros import held, streams
+from proxsql import Index
+from proxsql.engines.duckdb.macros import fed_rows, streams
 
 
 @pytest.fixture
@@ -48,8 +48,8 @@ def test_an_index_and_a_stream_answer_as_a_join(rows, monkeypatch, call):
     expected = rows(with_table)
     assert expected and rows(with_index) == expected
     monkeypatch.setattr(streams, "HELD_BYTES", 400_000)  # the first chunk waits, and the others do not
-    held_chunks, add = [], held.Held.add
-    monkeypatch.setattr(held.Held, "add", lambda self, chunk: held_chunks.append(len(chunk)) or add(self, chunk))
+    held_chunks, add = [], fed_rows.FedRows.add
+    monkeypatch.setattr(fed_rows.FedRows, "add", lambda self, chunk: held_chunks.append(len(chunk)) or add(self, chunk))
     assert rows(with_table) == expected
     assert sum(held_chunks) < 5300
     assert rows(with_index) == expected
@@ -116,6 +116,7 @@ def test_python_and_sql_open_each_others_files(con, rows):
     [
         ("other_index := 'i.proxsql', partition_by := kind, measure := 'cosine'", "built with 'euclidean'"),
         ("other_index := 'i.proxsql'", "give partition_by := kind"),
+        ("other_index := 'i.proxsql', partition_by := kind COLLATE NOCASE", "does not keep a collation"),
         ("other_index := 'i.proxsql', other := 'items'", "not both"),
         ("other_index := 'none.proxsql'", "cannot read 'none.proxsql'"),
         ("other_index := 'cut.proxsql'", "damaged"),
@@ -136,7 +137,7 @@ def test_a_failed_save_leaves_the_old_file(rows, tmp_path, monkeypatch):
     rows("FROM create_index('items', id, v, 'i.proxsql')")
     before = (tmp_path / "i.proxsql").read_bytes()
     monkeypatch.setattr(os, "fsync", full_disk)
-    spellings = "partition_by := (CASE WHEN x > 0 THEN 'a' ELSE 'A' END) COLLATE NOCASE"
+    spellings = "partition_by := {key: (CASE WHEN x > 0 THEN 'a' ELSE 'A' END) COLLATE NOCASE}"
     for arguments, message in {
         "id, v, 'i.proxsql'": "No space left",
         "kind, v, 'i.proxsql'": "not unique",

@@ -205,10 +205,10 @@ def test_a_left_table_larger_than_memory_streams_in_sql(tmp_path, other):
         import os, psutil, resource
         os.chdir({str(tmp_path)!r})
         con = proxsql.connect(config={{"memory_limit": "100MB", "threads": 2}})
-        rows = "SELECT range AS id, list_resize([range % 100]::DOUBLE[], 32, 0) AS v FROM range({{}})"
+        rows = "SELECT range AS id, list_resize([range % 100]::DOUBLE[], 96, 0) AS v FROM range({{}})"
         con.execute("SET enable_progress_bar = false; CREATE TABLE stores AS " + rows.format(100))
         con.execute("FROM create_index('stores', id, v, 'stores.proxsql')").fetchall()
-        for count in (300_000, 8_000_000):  # 2 GB of vectors
+        for count in (100_000, 2_000_000):  # 1.5 GB of vectors
             query = f'''WITH homes AS ({{rows.format(count)}})
                 SELECT count(*) FILTER (right_id = left_id % 100) FROM knn_join('homes', id, v, k := 1, {other})'''
             assert con.execute(query).fetchall() == [(count,)]

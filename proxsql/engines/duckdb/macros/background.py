@@ -7,6 +7,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 from proxsql.runtime.workers import Stopped, Workers
@@ -68,3 +69,21 @@ class Job(Workers):
         with self._asked:
             self.stop[0] = 1
             self._asked.notify_all()
+
+
+class QuickJob(Workers):
+    """A `Job` on so few rows that it runs on the thread that asks, since starting another would take as long."""
+
+    def __init__(self, threads: int, label: str, compute: Callable[[Workers], Iterator[Any]]) -> None:
+        super().__init__(threads, None, label)
+        self._results = compute(self)
+        self._ahead: list[Any] = []
+
+    def next(self, deadline: float) -> tuple[Any, bool]:
+        if time.monotonic() >= deadline:
+            return None, False
+        self._ahead.extend(islice(self._results, 2 - len(self._ahead)))
+        return self._ahead.pop(0) if self._ahead else None, not self._ahead
+
+    def cancel(self) -> None:
+        self.stop[0] = 1

@@ -12,13 +12,13 @@ from proxsql.columns.arrow import whole
 from proxsql.columns.names import rearranged
 from proxsql.encodings.options import Options, read_options
 from proxsql.encodings.registry import encoding_of
+from proxsql.engines.duckdb.macros.argument_text import is_list_of_values
 from proxsql.engines.duckdb.macros.batches import Slotted, slots_of
+from proxsql.engines.duckdb.macros.fed_rows import Gathered
 from proxsql.engines.duckdb.macros.filling import new_values
-from proxsql.engines.duckdb.macros.held import Gathered
 from proxsql.engines.duckdb.macros.indexes import posed_to_index
 from proxsql.engines.duckdb.macros.inputs import Input
 from proxsql.engines.duckdb.macros.roles import column_options, sql_name
-from proxsql.engines.duckdb.macros.written import is_list_of_values
 from proxsql.errors import blame
 from proxsql.index.snapshot import Snapshot
 from proxsql.operations.operation import Operation, Taken

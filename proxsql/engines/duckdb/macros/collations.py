@@ -22,6 +22,14 @@ def composed(key: str) -> str:
     return f"CASE WHEN {may_differ} AND {key} = {as_nfc} THEN {as_nfc} ELSE {key} END"
 
 
+def refusal_for_index(caller: str, role: str, column: str) -> str:
+    """SQL that fails if a column has a collation, which it shows by equating two constants."""
+    own = f"(CASE WHEN false THEN {column} END)::VARCHAR"
+    equates = " OR ".join(f"concat('é', {own}) = '{other}'" for other in ("É", "e", "e\u0301"))
+    remedy = f"give {role} in one spelling, as in lower(name) COLLATE C"
+    return f"CASE WHEN {equates} THEN error('{caller}: an index does not keep a collation; {remedy}') END"
+
+
 def _leaves(column: pa.Array) -> Iterator[pa.Array]:
     if pa.types.is_struct(column.type):
         for field in column.flatten():

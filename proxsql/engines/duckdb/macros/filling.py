@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from proxsql.columns.arrow import whole
+from proxsql.engines.duckdb.macros.argument_text import listed_columns, spelt
 from proxsql.engines.duckdb.macros.roles import PREFIX
-from proxsql.engines.duckdb.macros.written import listed_columns, spelt
 from proxsql.engines.frames.relations import quoted
 from proxsql.errors import ProxsqlError
 from proxsql.operations.attributes import gaps_in
@@ -19,9 +19,9 @@ from proxsql.tables.table import Table
 _WITHOUT_FRACTIONS = re.compile(r'^(?:U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(.*?\)|"NULL")')
 
 
-def filled_table(result: str, side: str) -> str:
+def filled_table(result: str, table: str) -> str:
     """`result` gives each input row as `id`, and its new values as `filled`."""
-    compared = f"SELECT struct_pack(*COLUMNS(lambda name: NOT starts_with(name, '{PREFIX}'))) FROM {PREFIX}{side}"
+    compared = f"SELECT struct_pack(*COLUMNS(lambda name: NOT starts_with(name, '{PREFIX}'))) FROM {table}"
     wider = f"from_json('null', {PREFIX}widened(typeof(id), typeof(({compared}))))"  # the way from text to a type
     column = f"COLUMNS(* EXCLUDE ({PREFIX}new))"
     return f"""

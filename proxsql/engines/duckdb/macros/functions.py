@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from proxsql.engines.duckdb.macros.background import STEP_SECONDS, Job
+from proxsql.engines.duckdb.macros.background import STEP_SECONDS, Job, QuickJob
 from proxsql.engines.duckdb.macros.batches import batch_type, in_rows, joined
 from proxsql.engines.duckdb.macros.calls import Call
+from proxsql.engines.duckdb.macros.fed_rows import Gathered
 from proxsql.engines.duckdb.macros.filling import widened
-from proxsql.engines.duckdb.macros.held import Gathered
 from proxsql.engines.duckdb.macros.indexes import create_index
 from proxsql.engines.duckdb.macros.queries import Query
 from proxsql.engines.duckdb.macros.roles import CREATE_INDEX, operations, sql_name
@@ -45,7 +45,7 @@ def _widened(row, compared):  # type: ignore[no-untyped-def]
 
 
 def _feed(token, query, rows):  # type: ignore[no-untyped-def]
-    return pa.array(_session(token, query).held.add(rows))
+    return pa.array(_session(token, query).fed.add(rows))
 
 
 def _call(session: Session, described: pa.StructScalar) -> Call:
@@ -57,7 +57,7 @@ def _call(session: Session, described: pa.StructScalar) -> Call:
     return Call(
         operation,
         {name: value.as_py(maps_as_pydicts="strict") for name, value in given.items()},
-        session.held.gather(described["right"].values) if index is None else index,
+        session.fed.gather(described["right"].values) if index is None else index,
         described["threads"].as_py(),
         described["as_written"].as_py(),
         pairs,
@@ -70,22 +70,25 @@ def _open(token, query, calls):  # type: ignore[no-untyped-def]
     session, numbers, tables = _session(token, query), [], []
     for described in calls:
         call = _call(session, described)
-        left = session.held.gather(described["left"].values) if "left" in described else None
+        left = session.fed.gather(described["left"].values) if "left" in described else None
         tables += [side for side in (left, call.right) if isinstance(side, Gathered)]
         compute = partial(call.batches, left)
         if call.operation is CREATE_INDEX:
             compute = partial(create_index, call.right, call.given, session.files)
-        numbers.append(session.add_job(Job(call.threads, sql_name(call.operation), compute)))
+        is_quick = all(isinstance(side, Gathered) and side.is_tiny for side in (left or call.right, call.right))
+        numbers.append(
+            session.add_job((QuickJob if is_quick else Job)(call.threads, sql_name(call.operation), compute))
+        )
     # Only a step shows that no more calls will come for these tables, so large ones wait for it to be let go.
     if all(table.is_small for table in tables):
         return _next_batches(session, numbers)
-    session.held.release_with(numbers[0], tables)
+    session.fed.release_with(numbers[0], tables)
     return joined([None] * len(numbers), numbers)
 
 
 def _step(token, numbers):  # type: ignore[no-untyped-def]
     session, numbers = sessions[token[0].as_py()], numbers.to_pylist()
-    session.held.release(numbers)
+    session.fed.release(numbers)
     return _next_batches(session, numbers)
 
 
@@ -106,7 +109,7 @@ def _answer(token, query, streams, rows):  # type: ignore[no-untyped-def]
     """For each left row its results, or else its ticket."""
     session, numbers = _session(token, query), streams.to_numpy()
     if session.streams[numbers[0]].holds_back(rows):
-        return in_rows({}, [], session.held.add(rows))
+        return in_rows({}, [], session.fed.add(rows))
     if (numbers == numbers[0]).all():
         return _answered(session, session.streams[numbers[0]], rows)
     own = [np.flatnonzero(numbers == number) for number in np.unique(numbers)]  # the calls of a correlated subquery
@@ -117,7 +120,8 @@ def _answer(token, query, streams, rows):  # type: ignore[no-untyped-def]
 
 def _answered(session: Session, stream: Stream, rows: pa.ChunkedArray) -> pa.Array:
     call = stream.call
-    number, done = session.add_job(Job(call.threads, sql_name(call.operation), partial(stream.answers, rows))), False
+    kind = QuickJob if stream.has_small_right else Job
+    number, done = session.add_job(kind(call.threads, sql_name(call.operation), partial(stream.answers, rows))), False
     while not done:
         answers, done = session.next_result(number, time.monotonic() + STEP_SECONDS)
     columns, counts = answers or ({}, [])

@@ -8,12 +8,12 @@ from typing import Any
 import pyarrow as pa
 
 from proxsql.encodings.options import Options, read_options
+from proxsql.engines.duckdb.macros.argument_text import is_list_of_values, listed_columns, spelt
 from proxsql.engines.duckdb.macros.batches import Slotted, slots_of
-from proxsql.engines.duckdb.macros.held import Gathered
+from proxsql.engines.duckdb.macros.fed_rows import Gathered
 from proxsql.engines.duckdb.macros.index_files import IndexFiles
 from proxsql.engines.duckdb.macros.inputs import Input
 from proxsql.engines.duckdb.macros.roles import CREATE_INDEX
-from proxsql.engines.duckdb.macros.written import is_list_of_values, listed_columns, spelt
 from proxsql.errors import ProxsqlError, blame
 from proxsql.index import file
 from proxsql.index.snapshot import Names, Snapshot

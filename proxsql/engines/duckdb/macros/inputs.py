@@ -7,9 +7,9 @@ from collections.abc import Mapping
 import pyarrow as pa
 
 from proxsql.encodings.options import Options
+from proxsql.engines.duckdb.macros.argument_text import is_list_of_values, listed_columns, refuse_constant
 from proxsql.engines.duckdb.macros.collations import as_collated, refuse_equal_ids, two_spellings
 from proxsql.engines.duckdb.macros.roles import PREFIX, SEPARATOR, key_options, roles_of
-from proxsql.engines.duckdb.macros.written import is_list_of_values, listed_columns, refuse_constant
 from proxsql.engines.frames.duckdb_values import as_bits, enum_in_order
 from proxsql.errors import ProxsqlError
 from proxsql.operations.operation import Operation
@@ -39,7 +39,7 @@ class Input:
                 self.names["v"].append(name)
             if role == "written":
                 written.append(column[0].as_py().split(SEPARATOR))
-            elif role in ("v", "id", "label") or column.type != pa.null() or role.startswith("within"):
+            else:
                 self._columns[role].append(one_chunk(column))
         for role, names in zip(roles, zip(*written, strict=True), strict=True):
             if columns := self._columns.get(role):
@@ -50,8 +50,8 @@ class Input:
             shown = {"v": "the vector", "label": operation.label or role}.get(role, role)
             if len(names) > 1 and role not in ("v", *self._keys):
                 raise ProxsqlError(f"{shown} is {len(names)} columns, {', '.join(names)}; name one of them")
-            for name, column in zip(names, self._columns[role], strict=True):
-                refuse_constant(shown, name, column)
+            if len(names) == 1:  # several come from COLUMNS
+                refuse_constant(shown, names[0], self._columns[role][0])
         refuse_equal_ids(self._columns["id"][0], self._columns["hash_id"][0])
 
     def _struct(self, role: str) -> pa.StructArray:

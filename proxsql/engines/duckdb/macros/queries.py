@@ -5,9 +5,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from proxsql.engines.duckdb.macros.batches import cast_from_slot, slots_of
-from proxsql.engines.duckdb.macros.collations import composed
+from proxsql.engines.duckdb.macros.collations import composed, refusal_for_index
 from proxsql.engines.duckdb.macros.filling import filled_table
-from proxsql.engines.duckdb.macros.roles import PREFIX, can_stream, has_row, is_search, key_options, operations
+from proxsql.engines.duckdb.macros.roles import (
+    CREATE_INDEX,
+    PREFIX,
+    can_stream,
+    column_options,
+    has_row,
+    is_search,
+    key_options,
+    operations,
+    right_input,
+    sql_name,
+)
 from proxsql.engines.frames.relations import quoted
 from proxsql.errors import ProxsqlError
 from proxsql.operations.operation import Operation, Taken
@@ -23,7 +34,7 @@ class Query:
     operation: Operation
     has_other: bool
     index: str | None  # the path of the Index that stands for the right table
-    as_written: bool  # `other_on` was given, so columns pair in the order written
+    given: frozenset[str]  # of the options that name columns
     within: tuple[str, ...]
 
     @staticmethod
@@ -33,8 +44,13 @@ class Query:
             raise ProxsqlError(f"within is {within!r}; give a struct of column and range, such as {{age: 2}}")
         if has_other and index is not None:
             raise ProxsqlError("give other or other_index, not both")
-        operation, as_written = operations()[shape["operation"]], shape.get("as_written", False)
-        return Query(session, operation, has_other, index, as_written, tuple(map(str, within or ())))
+        given = frozenset(name for name, value in shape.items() if value is True)
+        if given & {"other_id", "other_on"} and not has_other:
+            raise ProxsqlError("other_id and other_on name columns of other, which is not given")
+        return Query(session, operations()[shape["operation"]], has_other, index, given, tuple(map(str, within or ())))
+
+    def _input(self, side: str) -> str:
+        return PREFIX + (side if side == "left" else right_input(self.given))
 
     @property
     def _left(self) -> str:
@@ -47,19 +63,25 @@ class Query:
     def _key(self, name: str, side: str) -> str:
         """In a JOIN's common type and collation. DuckDB takes the subquery's type, and never runs it."""
         key = f"row(*COLUMNS('^{PREFIX}{name}'))"
-        opposite = f"(SELECT {key} FROM {PREFIX}{'left' if side == 'right' else 'right'})"
+        opposite = f"(SELECT {key} FROM {self._input('left' if side == 'right' else 'right')})"
         return f"CASE WHEN true THEN {key} ELSE cast_to_type(NULL, {opposite}) END" if self.has_other else key
 
     def _rows(self, side: str) -> str:
         """One side's rows as Python gets them."""
-        keys = {name: f"{PREFIX}key_{name}" for name in key_options(self.operation)}
-        columns = [f"* EXCLUDE ({', '.join([*keys.values(), *[f'{PREFIX}row'] * has_row(self.operation)])})"]
+        keys = {name: f"{PREFIX}key_{name}" for name in key_options(self.operation) if name in self.given}
+        unused = ["row"] * has_row(self.operation) + [*set(column_options(self.operation)) - self.given]
+        left_out = ", ".join([*keys.values(), *(PREFIX + name for name in unused)])
+        columns = [f"* EXCLUDE ({left_out})" if left_out else "*"]
         columns.append(f"hash({PREFIX}id) AS {PREFIX}hash_id")
         columns += [f"hash({composed(key)}) AS {PREFIX}hash_{name}" for name, key in keys.items()]
+        for name in keys if self.index or self.operation is CREATE_INDEX else ():
+            refusal = refusal_for_index(sql_name(self.operation), name, f"COLUMNS('^{PREFIX}{name}')")
+            columns += [f"{refusal} AS {PREFIX}checked_{name}"] * (name != "keep")
         columns += [f"{PREFIX}row.{quoted(name)} AS {quoted(f'{PREFIX}within {name}')}" for name in self.within]
         columns += [f"{PREFIX}row AS {PREFIX}whole"] * (self.operation.fills and side == self._left)
         keyed = ", ".join(f"{self._key(name, side)} AS {key}" for name, key in keys.items())
-        return f"(SELECT {', '.join(columns)} FROM (SELECT *, {keyed} FROM {PREFIX}{side})) AS {PREFIX}side"
+        source = f"(SELECT *, {keyed} FROM {self._input(side)})" if keys else self._input(side)
+        return f"(SELECT {', '.join(columns)} FROM {source}) AS {PREFIX}side"
 
     def _lists(self, side: str, parts: Mapping[str, str], source: str) -> str:
         """A ticket for each row, and in the same order the values that a result takes from it, with their types."""
@@ -79,11 +101,11 @@ class Query:
 
     def _call(self, left: str | None) -> str:
         """The call as Python gets it."""
-        entries = {"operation": _literal(self.operation.name), "as_written": self.as_written, "given": "given"}
+        entries = {"operation": _literal(self.operation.name), "as_written": "other_on" in self.given, "given": "given"}
         entries["threads"] = "current_setting('threads')"
         entries |= {"index": _literal(self.index)} if self.index else {"right": "right_tickets"}
         entries |= {"left": left} if left else {}
-        entries |= {"label": "label_name"} if self.index and self.operation.label else {}
+        entries |= {"label": f"{PREFIX}kept.name"} if self.index and self.operation.label else {}
         return "{" + ", ".join(f"'{name}': {value}" for name, value in entries.items()) + "}"
 
     @property
@@ -145,4 +167,4 @@ class Query:
         elif left:
             named.append(self._gathered("left"))
         query = f"WITH RECURSIVE {', '.join([*named, self._steps()])} {result}"
-        return filled_table(query, self._left) if self.operation.fills else query
+        return filled_table(query, self._input(self._left)) if self.operation.fills else query

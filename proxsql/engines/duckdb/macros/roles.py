@@ -1,6 +1,6 @@
 """The operations that SQL has, and which of their options are columns there and which are values."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 import pyarrow as pa
 
@@ -46,6 +46,11 @@ def value_options(operation: Operation) -> list[str]:
 def roles_of(operation: Operation) -> list[str]:
     """What a macro reads from each table, besides the columns that it compares."""
     return ["id", *["label"] * bool(operation.label), *column_options(operation)]
+
+
+def right_input(given: Container[str]) -> str:
+    """A macro's name for the right table, as it is read when these arguments are given."""
+    return "_".join(["right", *(name for name in ("other_id", "other_on") if name in given)])
 
 
 def has_row(operation: Operation) -> bool:

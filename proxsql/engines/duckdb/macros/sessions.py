@@ -9,8 +9,8 @@ from typing import Any
 
 import duckdb
 
-from proxsql.engines.duckdb.macros.background import Job
-from proxsql.engines.duckdb.macros.held import Held
+from proxsql.engines.duckdb.macros.background import Job, QuickJob
+from proxsql.engines.duckdb.macros.fed_rows import FedRows
 from proxsql.engines.duckdb.macros.index_files import IndexFiles
 from proxsql.engines.duckdb.macros.interrupts import Watch
 from proxsql.engines.duckdb.macros.streams import Stream
@@ -22,10 +22,10 @@ class Session:
     """A connection runs one query at a time, so a new query ends whatever the one before left behind."""
 
     def __init__(self) -> None:
-        self.held = Held()
+        self.fed = FedRows()
         self.files = IndexFiles()
         self.streams: dict[int, Stream] = {}
-        self.jobs: dict[int, Job] = {}
+        self.jobs: dict[int, Job | QuickJob] = {}
         self._query: int | None = None
         self._ctrl_c: Watch | None = None
         self._lock = threading.RLock()
@@ -49,13 +49,13 @@ class Session:
                 job.cancel()
             if self._ctrl_c:
                 self._ctrl_c.close()
-            self._query, self._ctrl_c, self.held, self.jobs, self.streams = None, None, Held(), {}, {}
+            self._query, self._ctrl_c, self.fed, self.jobs, self.streams = None, None, FedRows(), {}, {}
 
     def add_stream(self, stream: Stream) -> int:
         self.streams[number := next(_numbers)] = stream
         return number
 
-    def add_job(self, job: Job) -> int:
+    def add_job(self, job: Job | QuickJob) -> int:
         with self._lock:
             self.jobs[number := next(_numbers)] = job
         return number
@@ -65,15 +65,16 @@ class Session:
         self._watch_for_ctrl_c()
         job, watch, done = self.jobs[number], self._ctrl_c, True
         try:
+            result, is_last = job.next(deadline)
             if watch and watch.has_seen_one():
                 raise KeyboardInterrupt
-            result, done = job.next(deadline)
+            done = is_last
         finally:
             if done:
                 self._finish(number, job)
         return result, done
 
-    def _finish(self, number: int, job: Job) -> None:
+    def _finish(self, number: int, job: Job | QuickJob) -> None:
         with self._lock:
             self.jobs.pop(number, job).cancel()
             if self._ctrl_c and not self.jobs:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import product
 
 from proxsql.engines.duckdb.macros.roles import (
     CREATE_INDEX,
@@ -10,6 +11,7 @@ from proxsql.engines.duckdb.macros.roles import (
     column_options,
     has_row,
     operations,
+    right_input,
     roles_of,
     sql_name,
     value_options,
@@ -18,7 +20,12 @@ from proxsql.operations.operation import REQUIRED, Operation
 from proxsql.operations.registry import GOWER_FIT
 
 FROM_NAME = "query_table({table})"
-_OWN_NAMES_IN_OTHER = [(), ("other_id",), ("other_on",), ("other_id", "other_on")]
+# Whether an argument is anything but NULL, even where its columns are not in scope. Only choosing an overload
+# tolerates those, and takes them to fit any type. NULL alone fits in a list and not in a row.
+_IS_GIVEN = {
+    f"{PREFIX}fits": "(x BIT[][]) AS true, (x) AS false",
+    f"{PREFIX}is_given": f"(x) AS {PREFIX}fits(row(x)) OR NOT {PREFIX}fits([x])",
+}
 
 
 def _struct(entries: Mapping[str, str]) -> str:
@@ -52,55 +59,54 @@ class _Macro:
         """
         named = ", ".join(f"{PREFIX}{name} AS ({select})" for name, select in inputs.items())
         call = _struct({"operation": f"'{self.operation.name}'", **shape})
-        return f"AS TABLE (WITH {named} FROM query({PREFIX}query({PREFIX}session(), {call})))"
+        return f"AS TABLE WITH {named} FROM query({PREFIX}query({PREFIX}session(), {call}))"
 
-    def _parameters(self, own_names: tuple[str, ...]) -> str:
+    def _parameters(self) -> str:
         operation = self.operation
         required = [*filter(None, [operation.label]), *["pairs"] * operation.takes_pairs]
         required += [name for name, argument in operation.arguments.items() if argument.default is REQUIRED]
-        required += ["other", *own_names] if own_names else []
         optional = [*["other"] * (operation.other == "required"), *operation.arguments]
         optional += ["other"] * (operation.other == "optional") + value_options(operation) + column_options(operation)
-        optional += ["other_index"] * (operation.other != "never")
-        optional += [f"{PREFIX}unused"] * ("other_on" in own_names)  # overloads must differ in length
+        optional += ["other_id", "other_on", "other_index"] * (operation.other != "never")
         defaulted = [f'"{name}" := NULL' for name in optional if name not in required]
         return ", ".join(["tbl, id, v", *_as_named(required).values(), *defaulted])
 
-    def _overload(self, own_names: tuple[str, ...]) -> str:
-        """DuckDB cannot default one parameter to another, so `other_id` and `other_on` need overloads."""
-        operation = self.operation
-        values = _as_named([*operation.arguments, *value_options(operation)])
-        if operation is CREATE_INDEX:
+    def _options(self) -> str:
+        values = _as_named([*self.operation.arguments, *value_options(self.operation)])
+        if self.operation is CREATE_INDEX:
             values["id_type"] = f"typeof((SELECT id FROM {self.reading.format(table='tbl')}))"
-        if operation.takes_pairs:
+        if self.operation.takes_pairs:
             values["pairs"] = f"(SELECT list((left_id, right_id)) FROM {self.reading.format(table='pairs')})"
-        left = {"id": "id", **_as_named(column_options(operation))}
-        right = left | {"id": "other_id" if "other_id" in own_names else "id", "label": f'"{operation.label}"'}
-        inputs, shape = {"options": f"SELECT {_struct(values)} AS given"}, {}
-        if operation.other == "never":
-            inputs["right"] = self._side("tbl", "v", right)
-        else:
-            inputs["left"] = self._side("tbl", "v", left)
-            inputs["right"] = self._side("coalesce(other, tbl)", "other_on" if "other_on" in own_names else "v", right)
-            shape = {"other": "other", "other_index": "other_index", "as_written": str("other_on" in own_names)}
-        if operation.other != "never" and operation.label and not own_names:
-            label, no_rows = (
-                right["label"],
-                f"(SELECT NULL AS {PREFIX}none) LEFT JOIN read_parquet(other_index) ON false",
-            )
-            inputs["kept"] = f"SELECT {label} AS label, concat(alias({label})) AS label_name FROM {no_rows}"
-        shape |= _as_named(["within"] * operation.takes_conditions)
-        return f"({self._parameters(own_names)}) {self._body(inputs, shape)}"
+        return f"SELECT {_struct(values)} AS given"
+
+    def _tables(self) -> dict[str, str]:
+        """DuckDB cannot default one parameter to another, so each choice of `other_id` and `other_on` is an input."""
+        left = {"id": "id", **_as_named(column_options(self.operation))}
+        right = left | {"label": f'"{self.operation.label}"'}
+        if self.operation.other == "never":
+            return {"right": self._side("tbl", "v", right)}
+        inputs = {"left": self._side("tbl", "v", left)}
+        for id, v in product(("id", "other_id"), ("v", "other_on")):
+            inputs[right_input({id, v})] = self._side("coalesce(other, tbl)", v, right | {"id": id})
+        if self.operation.label:
+            no_rows = f"(SELECT NULL AS {PREFIX}none) LEFT JOIN read_parquet(other_index) ON false"
+            inputs["kept"] = f"SELECT {right['label']} AS label, concat(alias({right['label']})) AS name FROM {no_rows}"
+        return inputs
 
     def definition(self) -> str:
-        if self.operation is GOWER_FIT:
+        operation = self.operation
+        if operation is GOWER_FIT:
             rows = self._side("tbl", "v", {"id": "row_number() OVER ()"})
             options = "SELECT {'measure': 'gower', 'spec': spec} AS given"
             return f"(tbl, v, spec := NULL) {self._body({'options': options, 'right': rows}, {})}"
-        return ", ".join(map(self._overload, [()] if self.operation.other == "never" else _OWN_NAMES_IN_OTHER))
+        takes_other = operation.other != "never"
+        columns = _as_named(column_options(operation) + ["other_id", "other_on"] * takes_other)
+        shape = _as_named(["other", "other_index"] * takes_other + ["within"] * operation.takes_conditions)
+        shape |= {name: f"{PREFIX}is_given({column})" for name, column in columns.items()}
+        return f"({self._parameters()}) {self._body({'options': self._options(), **self._tables()}, shape)}"
 
 
 def table_macros(reading: str) -> list[str]:
-    definitions = {sql_name(each): _Macro(each, reading).definition() for each in operations().values()}
+    definitions = _IS_GIVEN | {sql_name(each): _Macro(each, reading).definition() for each in operations().values()}
     definitions["proxsql_measures"] = f"() AS TABLE SELECT unnest({PREFIX}catalogue(0), max_depth := 2)"
     return [f"CREATE OR REPLACE TEMP MACRO {name}{definition};" for name, definition in definitions.items()]

@@ -15,9 +15,9 @@ import pyarrow as pa
 from proxsql.encodings.options import Options
 from proxsql.engines.duckdb.macros.batches import Slotted, slots_of
 from proxsql.engines.duckdb.macros.calls import Call
-from proxsql.engines.duckdb.macros.held import Gathered
-from proxsql.engines.duckdb.macros.roles import is_search
-from proxsql.errors import ProxsqlError
+from proxsql.engines.duckdb.macros.fed_rows import Gathered
+from proxsql.engines.duckdb.macros.roles import is_search, sql_name
+from proxsql.errors import ProxsqlError, blame
 from proxsql.index.snapshot import Snapshot
 from proxsql.operations.problem import Problem
 from proxsql.runtime.memory import free_memory
@@ -39,22 +39,26 @@ class Stream:
         self._lock = threading.Lock()
 
     @cached_property
+    def has_small_right(self) -> bool:
+        right = self.call.right
+        rows = right.rows if isinstance(right, Gathered) else right.table().rows
+        return rows is None or rows.get_total_buffer_size() <= _SMALL_TABLE_BYTES
+
+    @cached_property
     def _room(self) -> float:
         """How many bytes of left rows may be held."""
-        right, operation = self.call.right, self.call.operation
-        if isinstance(right, Gathered):
-            if right.rows is None or (_fits_on_rows(self.call.options) and not operation.fits_on_other):
-                return np.inf
-            size = right.rows.get_total_buffer_size()
-        else:
-            size = right.table().rows.nbytes
-        return HELD_BYTES if size <= _SMALL_TABLE_BYTES else max(free_memory() / _SHARE_OF_MEMORY, HELD_BYTES)
+        right = self.call.right
+        needs_all = _fits_on_rows(self.call.options) and not self.call.operation.fits_on_other
+        if isinstance(right, Gathered) and (right.rows is None or needs_all):
+            return np.inf
+        return HELD_BYTES if self.has_small_right else free_memory() / _SHARE_OF_MEMORY
 
     def holds_back(self, rows: pa.ChunkedArray) -> bool:
         if isinstance(self.call.right, Snapshot) and is_search(self.call.operation):
             return False
         self._held += rows.nbytes
-        return self._held <= HELD_BYTES or self._held <= self._room
+        with blame(sql_name(self.call.operation)):
+            return self._held <= HELD_BYTES or self._held <= self._room
 
     def _under_one_fit(self, problem: Problem) -> Problem:
         """The fit does not depend on the left rows, but would refuse a chunk in which a column happens to be empty."""

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 _ROW_BITS = 16  # a ticket is a chunk's number, then a row's place in it
 _SMALL_BYTES = 1 << 20
+_TINY_ROWS, _TINY_BYTES = 500, 1 << 16
 _numbers = itertools.count(1)
 
 
@@ -23,8 +24,13 @@ class Gathered(NamedTuple):
     def is_small(self) -> bool:
         return self.rows is None or self.rows.get_total_buffer_size() < _SMALL_BYTES
 
+    @property
+    def is_tiny(self) -> bool:
+        """Whether any operation on it ends so soon that it need not be open to interruption."""
+        return self.rows is None or (len(self.rows) <= _TINY_ROWS and self.rows.get_total_buffer_size() < _TINY_BYTES)
 
-class Held:
+
+class FedRows:
     """In a correlated subquery a chunk holds rows of many tables, and many calls may share one table."""
 
     def __init__(self) -> None:

@@ -11,7 +11,8 @@ from proxsql.errors import ProxsqlError
 _TEXT = r"'((?:[^']|'')*)'"
 _WRAPPER = r'(?:list_value\(|array_value\(|struct_pack\(|"row"\(|\(ARRAY\[|\[)'
 _HOLDS_TEXT = re.compile(rf"{_TEXT}|(?:CAST\()?{_WRAPPER}[^()']*{_TEXT}(?:[^()']|{_TEXT})*(?:\]?\)|\])(?: AS .*)?")
-_NO_COLUMN = re.compile(rf"(?=.*\w)(?:{_WRAPPER}|CAST\(| AS \w+|\w+ :=|\$\w+|\d[\w.]*+|true|false|[^\w\"'])+")
+# What is left once texts, functions, types, fields' names, parameters and numbers are taken out is a column.
+_NOT_A_COLUMN = re.compile(rf"{_TEXT}|{_WRAPPER}|\w+\(| AS \w+|\w+ :=|\$\w+|\b\d[\w.]*|\b(?:true|false)\b|[^\w\"]")
 _NAME = r'(?:\w+|"(?:[^"]|"")+")'
 _ELEMENT = re.compile(rf"(?:(?P<field>{_NAME}) := )?(?:{_NAME}\.)*(?P<column>{_NAME})(?:, |$)")
 
@@ -50,5 +51,8 @@ def refuse_constant(role: str, written: str, values: pa.Array) -> None:
             f"{names[0]!r} in {role} is a constant, not a column; name columns without single quotes, as in "
             f"struct_pack({', '.join(map(spelt, names))})"
         )
-    if len(values) > 1 and _NO_COLUMN.fullmatch(written) and values.equals(values.take(np.zeros(len(values), int))):
+    if len(values) < 2 or _NOT_A_COLUMN.sub("", written) or not re.search(r"\w", written):
+        return
+    is_numbered_column = written.isdigit() and written != str(values[0].as_py())
+    if not is_numbered_column and values.equals(values.take(np.zeros(len(values), int))):
         raise ProxsqlError(f"{role} is the constant {values[0].as_py()!r}, not a column; write a column's name")
