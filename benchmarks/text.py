@@ -169,7 +169,7 @@ def in_polars():
             "polars-strsim": polars_strsim.jaro_winkler(a, b),
         },
     }
-    for kind, count in (("names", 500_000), ("addresses", 200_000), ("titles", 60_000)):
+    for kind, count in (("names", 10_000), ("names", 500_000), ("addresses", 200_000), ("titles", 60_000)):
         frame = pl.DataFrame(dict(zip("ab", lists(kind, count, count), strict=True)))
         for function, peers in peers_of.items():
             yield Case(

@@ -122,7 +122,7 @@ def test_an_index_of_names():
     assert index.nearest(" - ") == []
 
 
-@pytest.mark.parametrize("length", [1000, 20_000])
+@pytest.mark.parametrize("length", [1000, pytest.param(20_000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("work", ["search", "matrix"])
 def test_long_work_can_be_stopped(work, length):
     letters = np.random.default_rng(0).integers(97, 123, (20_000_000 // length, length), np.uint8)

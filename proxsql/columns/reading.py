@@ -37,11 +37,11 @@ def decode(source: np.ndarray, at: int) -> tuple[int, int]:
     character = np.int64(source[at])
     if character < 0x80:
         return int(character), at + 1
-    more = 1 + (character >= 0xE0) + (character >= 0xF0)
+    more = 1 if character < 0xE0 else 2 if character < 0xF0 else 3
     character &= 0x3F >> more
     for following in range(at + 1, min(at + 1 + more, len(source))):
         character = character << 6 | source[following] & 0x3F
-    return int(character), int(at + 1 + more)
+    return int(character), at + 1 + more
 
 
 @inline
@@ -83,11 +83,10 @@ def _sort_words(text: np.ndarray, spare: int) -> None:
             starts[place] = word
     written = 0
     for place in range(words if words > 1 else 0):
-        at = np.int64(starts[place])
-        while written < len(text):
+        for at in range(starts[place], starts[place] + len(text) - written):
             text[np.uint64(written)] = copy[np.uint64(at)]
-            written, at = written + 1, at + 1
-            if copy[np.uint64(at - 1)] == SPACE:
+            written += 1
+            if copy[np.uint64(at)] == SPACE:
                 break
 
 

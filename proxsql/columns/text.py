@@ -132,7 +132,7 @@ def _write_trigrams(offsets: np.ndarray, words: np.ndarray, keys: np.ndarray) ->
     for row in range(len(offsets) - 1):
         first, second, end = SPACE, SPACE, offsets[row + 1]
         for at in range(offsets[row], end + (end > offsets[row])):
-            third = np.int64(words[at]) if at < end else SPACE
+            third: Any = np.int64(words[at]) if at < end else SPACE
             keys[written] = first << 42 | second << 21 | third
             written += 1
             first, second = (SPACE, SPACE) if third == SPACE else (second, third)

@@ -53,7 +53,7 @@ def _in_place(function: Function, sides: list[pa.Array], out: np.ndarray, *, is_
 
 
 def _encoded(function: Function, sides: list[pa.Array], out: np.ndarray) -> None:
-    comparison = Text(Options(function.measure)).comparison_of(sides, Workers())
+    comparison: Any = Text(Options(function.measure)).comparison_of(sides, Workers())
     distances = replace(comparison, similarity=function.similarity).distances
     left, right = (np.arange(len(out)) % len(side) for side in sides)
     cells = np.cumsum(np.diff(comparison.left.offsets)[left] * np.diff(comparison.right.offsets)[right])
