@@ -156,6 +156,11 @@ class Encoding(ABC):
         return first if len(first) == len(second) else second
 
     @classmethod
+    def check_listed(cls, names: Sequence[str]) -> None:
+        """Refuse a plain list that was made of these columns, if their names contradict its order."""
+        return
+
+    @classmethod
     def scalar_arguments(cls, measure: Measure) -> tuple[dict[str, str], dict[str, str]]:
         """What a scalar function requires after a and b, and what it allows: each name with its sort of value."""
         return {}, {"w": "other", "missing": "text"}

@@ -53,6 +53,11 @@ class Places(Vectors):
     def names_as_written(cls, first: Sequence[str], second: Sequence[str]) -> Sequence[str]:
         return second if latitude_first(second) else super().names_as_written(first, second)
 
+    @classmethod
+    def check_listed(cls, names: Sequence[str]) -> None:
+        if list(map(_axis, names)) == [1, 0]:
+            raise ProxsqlError(f"a list is [latitude, longitude], but this is [{', '.join(names)}]; swap them")
+
     def arranged(self, column: pa.Array) -> pa.Array:
         names = field_names(column.type)
         if len(names) != 2:
