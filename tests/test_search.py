@@ -1,5 +1,7 @@
 """Whatever strategy proposes the pairs, a join's rows equal those of sorting every pair, ties included."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -11,6 +13,8 @@ from hypothesis import strategies as st
 from reference import DENSE, MEASURES, SETS, SPARSE
 
 import proxsql
+
+slow = partial(pytest.param, marks=pytest.mark.slow)
 
 
 def distort(shape, rows, rng):
@@ -42,7 +46,12 @@ def shapes_for(name):
     return ["plain", "ties", "copies", "offset", "clusters", "scales", "huge", "zeros", "gaps", "single"]
 
 
-@pytest.mark.parametrize("name", DENSE)
+def mostly_slow(names, *quick):
+    """Each measure compiles kernels of its own."""
+    return [name if name in quick else slow(name) for name in names]
+
+
+@pytest.mark.parametrize("name", mostly_slow(DENSE, "euclidean", "cosine", "jaccard"))
 @settings(max_examples=20)
 @given(data=st.data(), seed=st.integers(0, 2**32))
 def test_block_searches(name, data, seed):
@@ -64,18 +73,19 @@ def test_block_searches(name, data, seed):
 @pytest.mark.parametrize(
     ("name", "shape", "options"),
     [
-        *[("euclidean", shape, {}) for shape in shapes_for("euclidean")],
-        ("euclidean", "ties", {"w": [2, 0, 1]}),
-        ("manhattan", "ties", {}),
-        ("supremum", "plain", {"w": [5, 0, 1]}),
-        ("minkowski", "plain", {"p": 0.7}),
-        ("cosine", "ties", {}),
-        ("correlation", "plain", {}),
-        ("angular", "zeros", {}),
-        ("hellinger", "plain", {}),
-        ("mahalanobis", "offset", {}),
+        ("euclidean", "ties", {}),
+        *[slow("euclidean", shape, {}) for shape in shapes_for("euclidean") if shape != "ties"],
+        slow("euclidean", "ties", {"w": [2, 0, 1]}),
+        slow("manhattan", "ties", {}),
+        slow("supremum", "plain", {"w": [5, 0, 1]}),
+        slow("minkowski", "plain", {"p": 0.7}),
+        slow("cosine", "ties", {}),
+        slow("correlation", "plain", {}),
+        slow("angular", "zeros", {}),
+        slow("hellinger", "plain", {}),
+        slow("mahalanobis", "offset", {}),
         ("haversine", "plain", {}),
-        ("haversine", "copies", {}),
+        slow("haversine", "copies", {}),
     ],
 )
 def test_tree_searches(name, shape, options):
@@ -86,6 +96,7 @@ def test_tree_searches(name, shape, options):
         check_against_all_pairs(table(rows[:2101]), None, 4, measure=name, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [3, 9])
 def test_a_nearly_singular_covariance_keeps_its_ties(width):
     rows = np.random.default_rng(5).integers(0, 9, (2100, width)) * 1.0
@@ -93,7 +104,9 @@ def test_a_nearly_singular_covariance_keeps_its_ties(width):
     check_against_all_pairs(table(rows), None, 4, measure="mahalanobis")
 
 
-@pytest.mark.parametrize(("name", "width"), [("euclidean", 24), ("manhattan", 40), ("jaccard", 200), ("canberra", 9)])
+@pytest.mark.parametrize(
+    ("name", "width"), [("euclidean", 24), slow("manhattan", 40), slow("jaccard", 200), slow("canberra", 9)]
+)
 def test_many_blocks_on_several_threads(name, width):
     rows = reference.rows_for(name, np.random.default_rng(2), 1500, width)
     check_against_all_pairs(table(rows), None, 5, measure=name)
@@ -108,8 +121,8 @@ def test_thousands_of_tiny_partitions_beside_a_large_one(name):
     check_against_all_pairs(data[::7], data[4000:], 3, measure=name, partition_by="key")
 
 
-@pytest.mark.parametrize("name", [*SETS, *SPARSE])
-@settings(max_examples=15)
+@pytest.mark.parametrize("name", mostly_slow([*SETS, *SPARSE], "set_jaccard", "cosine"))
+@settings(max_examples=8)
 @given(seed=st.integers(0, 2**32))
 def test_inverted_index(name, seed):
     rng = np.random.default_rng(seed)

@@ -7,6 +7,7 @@ import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import psutil
@@ -41,6 +42,8 @@ CASES = {
     "set_classes": ("set_jaccard", "sets"),
     "shared_keys": ("euclidean", "maps"),
 }
+slow = partial(pytest.param, marks=pytest.mark.slow)
+STRATEGIES = [slow(name) if name in ("single_tiles", "norm_tiles", "tiles") else name for name in CASES]
 MISSING = {"shared_keys": {"missing": "skip"}}
 CONDITIONS = [
     {},
@@ -76,7 +79,7 @@ def by_sorting(comparison, row, k, radius=np.inf, allowed=True):
 
 
 @pytest.mark.parametrize("copies", [False, True])
-@pytest.mark.parametrize("strategy", CASES)
+@pytest.mark.parametrize("strategy", STRATEGIES)
 def test_conditions_and_copies(strategy, copies):
     rng, count, (measure, width) = np.random.default_rng(1), 620, CASES[strategy]
     columns = {"day": 100, "age": 60, "house": 4, "key": 2}
@@ -97,11 +100,11 @@ def test_conditions_and_copies(strategy, copies):
     ("strategy", "options"),
     [
         ("tree", {}),
-        ("tree", {"w": [3, 0, 1, 1]}),
+        slow("tree", {"w": [3, 0, 1, 1]}),
         ("tree", {"min_compared": 1}),
-        ("tree", {"measure": "cosine"}),
+        slow("tree", {"measure": "cosine"}),
         ("shortlist", {}),
-        ("norm_tiles", {"measure": "supremum"}),
+        slow("norm_tiles", {"measure": "supremum"}),
         ("tiles", {"min_compared": 3}),
     ],
 )
@@ -141,7 +144,7 @@ def test_the_choice_follows_the_measure_and_shape(measure, shape, expected):
     assert ran == [expected]
 
 
-@pytest.mark.parametrize("strategy", CASES)
+@pytest.mark.parametrize("strategy", STRATEGIES)
 def test_a_kept_searcher_takes_masks_from_many_threads(strategy):
     rng, (measure, width) = np.random.default_rng(5), CASES[strategy]
     column = column_for(measure, width, rng, 1020, copies=True)
@@ -163,10 +166,10 @@ def test_a_kept_searcher_takes_masks_from_many_threads(strategy):
     ("measure", "width", "expected"),
     [
         ("euclidean", 3, "tree"),
-        ("haversine", 2, "tree"),
+        slow("haversine", 2, "tree"),
         ("euclidean", 33, "scan"),
-        ("correlation", 20, "scan"),
-        ("dot", 20, "scan"),
+        slow("correlation", 20, "scan"),
+        slow("dot", 20, "scan"),
         ("canberra", 4, "pair_by_pair"),
     ],
 )
@@ -253,4 +256,6 @@ def test_every_panel_width(processor):
         pytest.skip("this processor has no AVX2")
     environment = os.environ | {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": features}
     chosen = "(copies or gaps or lookups or ties) and not panel"
-    subprocess.run([sys.executable, "-m", "pytest", "-q", "-x", __file__, "-k", chosen], env=environment, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-x", __file__, "-m", "", "-k", chosen], env=environment, check=True
+    )

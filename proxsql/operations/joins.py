@@ -38,7 +38,6 @@ def matrix(problem: Problem, condensed: bool) -> np.ndarray:
         raise ProxsqlError("a condensed matrix is of one table with itself; leave out other or condensed")
     Matrices.require_room(len(problem.left), len(problem.right), condensed, "use knn_join, or pairwise on a lazy table")
     out = Matrices(problem.comparison, problem.workers).block(condensed=condensed)
-    problem.options.measure.check()
     if problem.left.partition is not None:
         left, right = problem.groups[:2]
         at = 0

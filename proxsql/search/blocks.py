@@ -12,9 +12,9 @@ from proxsql.compiler.jit import loop
 from proxsql.compiler.simd.tiles import STRIP
 from proxsql.rows.groups import Slots
 from proxsql.search.collect import item, stopped
-from proxsql.search.hits import for_searching, visit
 from proxsql.search.panels import CHUNK, pack_panels, pack_strip, with_buffers
 from proxsql.search.strategy import BlockKernel, Job, Plan, Strategy, Task, task_on
+from proxsql.search.tile_hits import for_searching, visit
 from proxsql.search.tiling import TileRows, Tiling
 
 _BLOCK = 2048

@@ -10,7 +10,7 @@ from proxsql.compiler.jit import loop
 from proxsql.rows.comparison import Comparison
 from proxsql.rows.groups import NO_GROUP, Groups, Slots
 from proxsql.runtime.workers import Workers
-from proxsql.search.bands import Reach, Spans
+from proxsql.search.windows import Reach, Spans
 
 _PAIRS_IN_A_TASK = 1 << 17
 _SAMPLE = 1 << 14

@@ -13,13 +13,13 @@ from proxsql.rows.comparison import Comparison
 from proxsql.rows.dense import DenseRows
 from proxsql.rows.slow_path import first_violation
 from proxsql.runtime.workers import Workers
-from proxsql.search.assembly import Filters, Search, Side
 from proxsql.search.collect import SEARCH, UNKNOWN, confirm, item, put
 from proxsql.search.confirming import heap_of, limit_at
 from proxsql.search.heaps import ENTRY, NO_ROW, sort_heap
 from proxsql.search.one_row import OneRowStrategy
 from proxsql.search.points import STEPS, place_row, square
 from proxsql.search.radius import widened
+from proxsql.search.search_record import Filters, ReadySearch, Side
 from proxsql.search.strategy import Job, Limit, Plan, Strategy
 
 _LARGEST = 1e30
@@ -49,7 +49,7 @@ class _Call:
         job = replace(job, comparison=with_one_left_row(job.comparison), workers=Workers())
         one = strategy.one_row(job) if isinstance(strategy, OneRowStrategy) else None
         plan, filters = Plan(job.left, [], one.limit if one else Limit()), Filters(_NO_MASK if masked else None)
-        search, heap = Search(job, plan, Side.of(job.left, None), right, filters).record, np.empty(room, ENTRY)
+        search, heap = ReadySearch(job, plan, Side.of(job.left, None), right, filters).record, np.empty(room, ENTRY)
         # A strategy's own bounds allow for sums that cancel, whatever the row's size.
         search.update(address=search.address, heaps=heap, heap_starts=np.zeros(2, np.int64), tolerance=1e-12)
         starts = right.slots.starts

@@ -2,7 +2,8 @@
 
 import math
 import threading
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,16 +13,16 @@ from proxsql.rows.comparison import Comparison
 from proxsql.rows.dense import DenseRows
 from proxsql.rows.groups import NO_GROUP, Groups, Slots
 from proxsql.runtime.workers import Workers
-from proxsql.search.assembly import Filters, Search, Side
-from proxsql.search.bands import Spans, in_bands
 from proxsql.search.duplicates import Copies
 from proxsql.search.lookup import Lookup, with_one_left_row
 from proxsql.search.radius import widened
 from proxsql.search.results import Nearest, keep_nearest, stream_pairs
+from proxsql.search.search_record import Filters, ReadySearch, Side
 from proxsql.search.strategies import registry
 from proxsql.search.strategy import Job, Strategy, Unsuitable
+from proxsql.search.windows import Spans, in_bands
 
-_COPIES_FROM_ROWS = 256
+_LARGE_FROM_ROWS = 256
 _BANDS_BELOW_SHARE = 0.15
 _NARROWS_BELOW_SHARE = 1 / 16
 
@@ -39,6 +40,11 @@ class _Right:
         self._made: dict[Hashable, Any] = {}
         self._making = threading.Lock()
 
+    @cached_property
+    def has_rows(self) -> np.ndarray:
+        """By group, and False at the end for `NO_GROUP` and for groups that only left rows have."""
+        return np.append(self.slots.sizes > 0, False)
+
     def _once(self, key: Hashable, make: Any) -> Any:
         if key not in self._made:
             with self._making:
@@ -49,7 +55,7 @@ class _Right:
     def copies(self) -> Copies | None:
         return self._once("copies", lambda: Copies.of(self._rows, self.slots))
 
-    def built_for(self, job: Job, copies: Copies | None, wanted: type[Strategy] | None) -> _Built:
+    def built_for(self, job: Job, copies: Copies | None) -> _Built:
         def build() -> _Built | None:
             try:
                 strategy = kind(job)
@@ -57,7 +63,7 @@ class _Right:
                 return None
             return _Built(strategy, Side.of(strategy.right, copies))
 
-        for kind in registry.candidates(job, wanted):
+        for kind in registry.candidates(job):
             if built := self._once((kind, copies is None), build):
                 return built
         raise AssertionError("the last strategy suits every job")
@@ -80,10 +86,9 @@ class Searcher:
         self._groups = np.where(rows.usable, groups, NO_GROUP)
         self._count = int(self._groups.max(initial=NO_GROUP)) + 1
         self._right = _Right(rows, Slots.of(self._groups, self._count))
-        self._has_rows = np.append(self._right.slots.sizes > 0, False)
         self._largest = int(self._right.slots.sizes.max(initial=0))
         self._shelf: dict[Hashable, Any] = {}
-        self._other_layouts: dict[Rows, Searcher] = {}
+        self._other_layout: Searcher | None = None
 
     def build(self, comparison: Comparison, workers: Workers) -> None:
         """Build now what a kNN search for many rows like the right ones needs."""
@@ -99,10 +104,10 @@ class Searcher:
         return Lookup(job, *built)
 
     def _built(self, comparison: Comparison, left: Slots, workers: Workers) -> tuple[Job, _Built]:
-        copies = self._right.copies() if self._largest > _COPIES_FROM_ROWS else None
+        copies = self._right.copies() if self._largest > _LARGE_FROM_ROWS else None
         right = copies.distinct if copies else self._right.slots
         job = Job(comparison, left, right, 1, math.inf, workers, True, hint=self._hint, shelf=self._shelf)
-        return job, self._right.built_for(job, copies, None)
+        return job, self._right.built_for(job, copies)
 
     def hint(self) -> np.ndarray | None:
         """What makes building quicker for a later Searcher of the same rows. A wrong hint changes no answer."""
@@ -116,12 +121,11 @@ class Searcher:
         radius: float,
         workers: Workers,
         allowed: np.ndarray | None = None,
-        strategy: type[Strategy] | None = None,
     ) -> Nearest:
         """Each left row's k nearest right rows within the radius; ties go to the lower row."""
         searcher = self._of(comparison.right)
         k = max(min(k, searcher._largest), 1)
-        search = searcher._search(comparison, groups, k, radius, workers, allowed, False, strategy)
+        search = searcher._ready(comparison, groups, k, radius, workers, allowed)
         return keep_nearest(search.job, search.record, search.stages, search.heap_sizes())
 
     def within(
@@ -138,20 +142,19 @@ class Searcher:
         A self-join gives each pair once: in the direction that meets the conditions or, if both do, lower row first.
         Its rows must cover each other or, with `either_way`, one the other.
         """
-        search = self._of(comparison.right)._search(
-            comparison, groups, None, radius, workers, allowed, either_way, None
-        )
+        search = self._of(comparison.right)._ready(comparison, groups, None, radius, workers, allowed, either_way)
         return stream_pairs(search.job, search.record, [task for stage in search.stages for task in stage], search.most)
 
     def _of(self, rows: Rows) -> "Searcher":
         """Some queries need the same rows in another layout, such as bits unpacked to meet gaps."""
         if rows is self._rows:
             return self
-        if rows not in self._other_layouts:
-            self._other_layouts = {rows: Searcher(rows, self._given_groups, kept=self._kept)}
-        return self._other_layouts.get(rows) or Searcher(rows, self._given_groups, kept=False)
+        other = self._other_layout
+        if other is None or other._rows is not rows:
+            other = self._other_layout = Searcher(rows, self._given_groups, kept=self._kept)
+        return other
 
-    def _search(
+    def _ready(
         self,
         comparison: Comparison,
         groups: Groups,
@@ -159,60 +162,61 @@ class Searcher:
         radius: float,
         workers: Workers,
         allowed: np.ndarray | None,
-        either_way: bool,
-        wanted: type[Strategy] | None,
-    ) -> Search:
-        right, left = self._right, self._left_slots(comparison, groups.left, self._has_rows)
-        if allowed is not None and self._is_selective(allowed, len(left.rows)):
-            rows = np.flatnonzero(allowed)
-            chosen = Slots.of(self._groups[rows], self._count)
-            right, allowed = _Right(self._rows, Slots(rows[chosen.rows], chosen.starts)), None
-            left = self._left_slots(comparison, groups.left, np.append(chosen.sizes > 0, False), shared=False)
-        is_large = min(len(left.rows), self._largest) > _COPIES_FROM_ROWS
-        spans = Spans.narrowest(groups.conditions, left, right.slots)
-        if spans and spans.share < _BANDS_BELOW_SHARE and is_large:
-            left, banded = in_bands(spans, left, right.slots)
-            right = _Right(self._rows, banded)
-
-        kept = self._kept and right is self._right
-        copies = left_copies = None
-        if is_large or (kept and self._largest > _COPIES_FROM_ROWS):
-            copies = right.copies()
+        either_way: bool = False,
+    ) -> ReadySearch:
+        left, right, filters = self._narrowed(comparison, groups, allowed)
+        kept, is_large = self._kept and right is self._right, self._is_large(left)
+        copies = right.copies() if is_large or (kept and self._largest > _LARGE_FROM_ROWS) else None
+        left_copies = None
         if groups.conditions is None and is_large:  # conditions tell left copies apart
             left_copies = copies if left is right.slots else Copies.of(comparison.left, left)
         elif copies and not copies.piled and not kept:
-            copies = None
-        sides: Sequence[Slots] = [
-            each.distinct if each else all_ for each, all_ in ((left_copies, left), (copies, right.slots))
-        ]
-        options = {"either_way": either_way and comparison.is_self, "has_windows": spans is not None}
+            copies = None  # a self-join gains more by mirroring
         job = Job(
             comparison,
-            sides[0],
-            sides[1],
+            left_copies.distinct if left_copies else left,
+            copies.distinct if copies else right.slots,
             k,
             widened(radius),
             workers,
-            kept,
-            **options,
+            kept=kept,
+            either_way=either_way and comparison.is_self,
+            has_windows=filters.spans is not None,
             hint=self._hint,
             shelf=self._shelf,
         )
-        strategy, side = right.built_for(job, copies, wanted)
+        strategy, side = right.built_for(job, copies)
         registry.note(strategy)
         plan = strategy.search(job)
-        left_side = side if plan.left is strategy.right and left_copies is copies else Side.of(plan.left, left_copies)
-        return Search(job, plan, left_side, side, Filters(allowed, groups.conditions, spans))
+        is_shared = plan.left is strategy.right and left_copies is copies
+        return ReadySearch(job, plan, side if is_shared else Side.of(plan.left, left_copies), side, filters)
 
-    def _is_selective(self, allowed: np.ndarray, queries: int) -> bool:
-        """Whether building anew on the allowed rows is quicker than passing over the others."""
-        count = np.count_nonzero(allowed)
-        return count < _NARROWS_BELOW_SHARE * len(allowed) and count * count < 8 * queries * len(allowed)
+    def _narrowed(
+        self, comparison: Comparison, groups: Groups, allowed: np.ndarray | None
+    ) -> tuple[Slots, _Right, Filters]:
+        """The slots to search. A mask or a window that leaves few pairs gets right slots of its own."""
+        right = self._right
+        if allowed is not None and _is_selective(allowed, len(comparison.left)):
+            rows = np.flatnonzero(allowed)
+            chosen = Slots.of(self._groups[rows], self._count)
+            right, allowed = _Right(self._rows, Slots(rows[chosen.rows], chosen.starts)), None
+        if right is self._right and comparison.is_self and groups.left is self._given_groups:
+            left = right.slots
+        else:
+            has_partners = comparison.left.usable & right.has_rows[np.minimum(groups.left, self._count)]
+            left = Slots.of(np.where(has_partners, groups.left, NO_GROUP), self._count)
+        spans = Spans.narrowest(groups.conditions, left, right.slots)
+        if spans and spans.share < _BANDS_BELOW_SHARE and self._is_large(left):
+            left, banded = in_bands(spans, left, right.slots)
+            right = _Right(self._rows, banded)
+        return left, right, Filters(allowed, groups.conditions, spans)
 
-    def _left_slots(
-        self, comparison: Comparison, groups: np.ndarray, has_rows: np.ndarray, shared: bool = True
-    ) -> Slots:
-        if shared and comparison.is_self and groups is self._given_groups:
-            return self._right.slots
-        meets = comparison.left.usable & has_rows[np.minimum(groups, self._count)]
-        return Slots.of(np.where(meets, groups, NO_GROUP), self._count)
+    def _is_large(self, left: Slots) -> bool:
+        """Whether it is worth looking for copies and bands."""
+        return min(len(left.rows), self._largest) > _LARGE_FROM_ROWS
+
+
+def _is_selective(allowed: np.ndarray, queries: int) -> bool:
+    """Whether building anew on the allowed rows is quicker than passing over the others."""
+    count = int(np.count_nonzero(allowed))
+    return count < _NARROWS_BELOW_SHARE * len(allowed) and count * count < 8 * queries * len(allowed)

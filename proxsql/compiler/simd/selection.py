@@ -6,7 +6,7 @@ from proxsql.compiler.simd.flow import Flow, Integer, Variable, traced
 from proxsql.compiler.simd.lanes import I64, Lanes, instruction, maximum, minimum, where
 from proxsql.compiler.simd.tiles import PANEL
 
-_and, _at_most = instruction("and_"), instruction("icmp_signed", "<=")
+_add, _and, _at_most = instruction("add"), instruction("and_"), instruction("icmp_signed", "<=")
 
 
 def promising_kernel() -> int:
@@ -45,7 +45,10 @@ def tighten_kernel() -> int:
 
 
 def sieve_kernel() -> int:
-    """`(values, columns, hits, lows, highs, low, high)`: drop the columns whose span of integers misses low to high."""
+    """`(values, columns, hits, lows, highs, low, high)`: drop the columns whose span of integers misses low to high.
+
+    Returns how many hits are left.
+    """
 
     def trace(
         flow: Flow,
@@ -58,13 +61,16 @@ def sieve_kernel() -> int:
         high: Integer,
     ) -> Integer:
         own_low, own_high = Lanes(flow.builder, low.value), Lanes(flow.builder, high.value)
+        found = Variable(flow.constant(0, 1, I64))
         with flow.range(0, columns, PANEL) as first:
             present = (columns - first).first_lanes(PANEL)
             starts, ends = lows.load(first, PANEL, I64, present), highs.load(first, PANEL, I64, present)
             meets = present & _at_most(own_low, ends) & _at_most(starts, own_high)
             values.store(first, where(meets, values.load(first, PANEL), math.inf))
             panel = Integer(flow.builder, flow.builder.udiv(first.value, I64(PANEL)))
-            hits.store(panel, _and(hits.load(panel, 1, I64), Lanes(flow.builder, meets.bits())))
-        return columns
+            kept = _and(hits.load(panel, 1, I64), Lanes(flow.builder, meets.bits()))
+            hits.store(panel, kept)
+            found.set(_add(found.get(), kept.intrinsic("ctpop")))
+        return Integer(flow.builder, found.get().lane())
 
     return traced(("sieve",), trace)

@@ -41,9 +41,9 @@ _forced: list[type[Strategy]] = []
 _logs: dict[int, list[str]] = {}
 
 
-def candidates(job: Job, wanted: type[Strategy] | None) -> Iterator[type[Strategy]]:
+def candidates(job: Job) -> Iterator[type[Strategy]]:
     if len(job.left.rows):
-        yield from (kind for kind in (wanted, *_forced) if kind and kind.applies(job))
+        yield from (kind for kind in _forced if kind.applies(job))
         yield from (kind for kind in STRATEGIES if kind.applies(job) and kind.pays(job))
     yield PairByPair
 

@@ -16,12 +16,12 @@ from proxsql.rows.base import Rows
 from proxsql.rows.groups import Slots
 from proxsql.search.blocks import block_tasks, search_blocks
 from proxsql.search.collect import of_integers
-from proxsql.search.forest import Forest, walk
-from proxsql.search.hits import for_searching
+from proxsql.search.kd_trees import KdTrees, walk
 from proxsql.search.one_row import OneRow, OneRowStrategy
 from proxsql.search.panels import with_buffers
 from proxsql.search.spatial import sort_spatially
 from proxsql.search.strategy import Job, Plan, tasks_by_rows
+from proxsql.search.tile_hits import for_searching
 from proxsql.search.tiling import Points, Tiling, has_few_gaps
 
 _WIDEST = 16
@@ -62,7 +62,7 @@ class Tree(OneRowStrategy):
             sort_spatially(points, rows, self._scales, job.workers, ranges)
         self.right = Slots(rows, job.right.starts)
         packing = Tiling(0, self._points.right, self._points.right).workspace()
-        self._forest = Forest(packing, rows, ranges, ranges[:, 0].searchsorted(job.right.starts))
+        self._trees = KdTrees(packing, rows, ranges, ranges[:, 0].searchsorted(job.right.starts))
 
     def hint(self) -> np.ndarray:
         return self.right.rows
@@ -81,26 +81,26 @@ class Tree(OneRowStrategy):
         return rows, ranges[self._planted[slots.starts.searchsorted(ranges[:, 0], "right") - 1]]
 
     def _walker(self, job: Job) -> tuple[Tiling, Record, Record]:
-        """The tiling, the workspace and the forest with which `walk` searches for the job's left rows."""
+        """The tiling, the workspace and the trees with which `walk` searches for the job's left rows."""
         comparison, skipping = job.comparison, Points.skip_gaps(job.comparison)
-        tiling, forest = self._points.tiling(comparison, job.workers, skipping), self._forest.record.copy()
-        forest.update(
+        tiling, trees = self._points.tiling(comparison, job.workers, skipping), self._trees.record.copy()
+        trees.update(
             box_kernel=box_kernel(tiling.limit.exponent, tiling.constants["weights"] is not None, skipping),
             least_share=0.5 - 1e-9 if comparison.needs_cover and not job.either_way else 0.0,
             # Rows far apart share no leaves, so sparse queries go in smaller strips.
             together=min(max(2 * STRIP * len(job.left.rows) // len(job.right.rows), 1), STRIP),
         )
-        return tiling, for_searching(tiling.workspace(), job), forest
+        return tiling, for_searching(tiling.workspace(), job), trees
 
     def one_row(self, job: Job) -> OneRow:
-        tiling, workspace, forest = self._walker(job)
-        records, longest = (with_buffers(workspace), forest), self._points.right.longest
+        tiling, workspace, trees = self._walker(job)
+        records, longest = (with_buffers(workspace), trees), self._points.right.longest
         return OneRow(
             of_integers(walk), records, tiling.limit, self._points.map, tiling.left.values[0], longest, self._from_rows
         )
 
     def search(self, job: Job) -> Plan:
-        tiling, workspace, forest = self._walker(job)
+        tiling, workspace, trees = self._walker(job)
         left = self.right
         if job.left is not job.right:
             rows, ranges = self._by_gaps(job.comparison.left, job.left)
@@ -110,11 +110,11 @@ class Tree(OneRowStrategy):
 
         def run(search: Any, blocks: np.ndarray) -> None:
             with bounding:
-                if search["right_spans"]["lows"] and not forest.value["span_lows"]:
+                if search["right_spans"]["lows"] and not trees.value["span_lows"]:
                     lows, highs = search["right_spans"].item()
-                    forest.update(span_lows=self._forest.extremes(lows, 1), span_highs=self._forest.extremes(highs, -1))
+                    trees.update(span_lows=self._trees.extremes(lows, 1), span_highs=self._trees.extremes(highs, -1))
             own, groups = with_buffers(workspace), left.starts.searchsorted(blocks[:, 0], "right") - 1
-            _walk_blocks(of_integers(walk), int(search["address"]), own.address, forest.address, blocks, groups)
+            _walk_blocks(of_integers(walk), int(search["address"]), own.address, trees.address, blocks, groups)
 
         step = min(_ROWS_IN_A_TASK, max(-(-len(left.rows) // (job.workers.threads * STRIP)) * STRIP, 256))
         tasks = tasks_by_rows(run, left, self.right, step, mirror)
@@ -136,6 +136,6 @@ def _only_reorders(hint: np.ndarray, rows: np.ndarray, ranges: np.ndarray, count
 
 
 @loop
-def _walk_blocks(kernel: int, search: int, workspace: int, forest: int, blocks: np.ndarray, groups: np.ndarray) -> None:
+def _walk_blocks(kernel: int, search: int, workspace: int, trees: int, blocks: np.ndarray, groups: np.ndarray) -> None:
     for at in range(len(blocks)):
-        call_int(kernel, search, workspace, forest, blocks[at, 0], blocks[at, 1], groups[at])
+        call_int(kernel, search, workspace, trees, blocks[at, 0], blocks[at, 1], groups[at])

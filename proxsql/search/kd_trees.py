@@ -10,12 +10,12 @@ from proxsql.compiler.prefetch import prefetch
 from proxsql.compiler.simd.tiles import PANEL, STRIP
 from proxsql.search.collect import SEARCH, item, put, stopped
 from proxsql.search.heaps import NO_ROW
-from proxsql.search.hits import visit
 from proxsql.search.panels import WORKSPACE, pack_panels, pack_strip, panel_count, tile_address
 from proxsql.search.spatial import STACK, node_of
+from proxsql.search.tile_hits import visit
 
-TREE = np.dtype([("first_slot", np.int64), ("size", np.int64), ("first_leaf", np.int64)])
-FOREST = layout(
+_TREE = np.dtype([("first_slot", np.int64), ("size", np.int64), ("first_leaf", np.int64)])
+_KD_TREES = layout(
     "trees group_starts panels "  # group g has the trees from `group_starts[g]` to the next
     "boxes axes lowest_rows "  # by node; a tree's nodes start at twice its first leaf
     "box_kernel span_lows span_highs together",  # for one search; a strip takes so many rows
@@ -23,11 +23,11 @@ FOREST = layout(
 )
 
 
-class Forest:
+class KdTrees:
     """A tree for each range of right slots, which must be in spatial order for it to rule much out."""
 
     def __init__(self, workspace: Record, rows: np.ndarray, ranges: np.ndarray, group_starts: np.ndarray) -> None:
-        self._trees = trees = np.empty(len(ranges), TREE)
+        self._trees = trees = np.empty(len(ranges), _TREE)
         trees["first_slot"], trees["size"] = ranges[:, 0], ranges[:, 1] - ranges[:, 0]
         ends = (-(-trees["size"] // PANEL)).cumsum()
         trees["first_leaf"], leaves, width = (
@@ -42,7 +42,7 @@ class Forest:
         _pack_leaves(workspace.value, rows.ctypes.data, trees, panels.ctypes.data)
         _bound_boxes(panels, self._family, boxes, axes)
         self.record = Record(
-            FOREST,
+            _KD_TREES,
             trees=trees,
             group_starts=group_starts,
             panels=panels,
@@ -129,24 +129,24 @@ def _extremes(by_slot: int, sign: int, trees: np.ndarray, family: np.ndarray, ou
 
 
 @inline
-def _any_may_meet(search: Any, forest: Any, node: int, strip: int, lanes: int) -> bool:
+def _any_may_meet(search: Any, trees: Any, node: int, strip: int, lanes: int) -> bool:
     """Whether a row of the strip that is near the node's box could keep one of its rows."""
     while lanes:
         a = strip + lowest_bit(lanes)
         lanes &= lanes - 1
         ceiling = item(search.ceilings, np.int64, a)
-        if ceiling != NO_ROW and ceiling <= item(forest.lowest_rows, np.int64, node):
+        if ceiling != NO_ROW and ceiling <= item(trees.lowest_rows, np.int64, node):
             continue
-        if not forest.span_lows or (
-            item(search.left_spans.lows, np.int64, a) <= item(forest.span_highs, np.int64, node)
-            and item(forest.span_lows, np.int64, node) <= item(search.left_spans.highs, np.int64, a)
+        if not trees.span_lows or (
+            item(search.left_spans.lows, np.int64, a) <= item(trees.span_highs, np.int64, node)
+            and item(trees.span_lows, np.int64, node) <= item(search.left_spans.highs, np.int64, a)
         ):
             return True
     return False
 
 
 @helper
-def _walk_tree(search: Any, workspace: Any, forest: Any, tree: Any, strip: int, rows: int) -> None:
+def _walk_tree(search: Any, workspace: Any, trees: Any, tree: Any, strip: int, rows: int) -> None:
     width, stack, offset = workspace.tile.width, scratch(STACK), 2 * tree.first_leaf
     put(stack, np.int64, 0, 0)
     put(stack, np.int64, 1, panel_count(tree.size))
@@ -157,28 +157,28 @@ def _walk_tree(search: Any, workspace: Any, forest: Any, tree: Any, strip: int, 
         if search.mirror and tree.first_slot + stop * PANEL <= strip:
             continue
         node = offset + node_of(first, stop)
-        box = forest.boxes + 16 * width * node
-        near = call_int(forest.box_kernel, tile_address(workspace), workspace.transposed, box, forest.least_share)
-        if not _any_may_meet(search, forest, node, strip, near & ((1 << rows) - 1)):
+        box = trees.boxes + 16 * width * node
+        near = call_int(trees.box_kernel, tile_address(workspace), workspace.transposed, box, trees.least_share)
+        if not _any_may_meet(search, trees, node, strip, near & ((1 << rows) - 1)):
             continue
         if stop - first == 1:
             leaf, size = (
-                forest.panels + (tree.first_leaf + first) * PANEL * 8 * width,
+                trees.panels + (tree.first_leaf + first) * PANEL * 8 * width,
                 min(PANEL, tree.size - first * PANEL),
             )
             visit(search, workspace, leaf, strip, rows, tree.first_slot + first * PANEL, size)
             continue
-        middle, axis = (first + stop) // 2, item(forest.axes, np.int8, node)
+        middle, axis = (first + stop) // 2, item(trees.axes, np.int8, node)
         lower, upper = offset + node_of(first, middle), offset + node_of(middle, stop)
-        prefetch(forest.boxes + 16 * width * lower, 16 * width)
+        prefetch(trees.boxes + 16 * width * lower, 16 * width)
         if stop - first <= 2:
-            prefetch(forest.panels + (tree.first_leaf + first) * PANEL * 8 * width, min(2 * PANEL * 8 * width, 1024))
+            prefetch(trees.panels + (tree.first_leaf + first) * PANEL * 8 * width, min(2 * PANEL * 8 * width, 1024))
             prefetch(search.right_rows + 8 * (tree.first_slot + first * PANEL), 16 * PANEL)
         if item(search.ceilings, np.int64, strip + guide) == NO_ROW:
             position = item(workspace.transposed, np.float64, axis * STRIP + guide)
-            upper_first = position >= item(forest.boxes, np.float64, 2 * width * upper + axis)
+            upper_first = position >= item(trees.boxes, np.float64, 2 * width * upper + axis)
         else:
-            upper_first = item(forest.lowest_rows, np.int64, upper) == item(forest.lowest_rows, np.int64, node)
+            upper_first = item(trees.lowest_rows, np.int64, upper) == item(trees.lowest_rows, np.int64, node)
         put(stack, np.int64, depth + 2 * upper_first, middle)
         put(stack, np.int64, depth + 2 * upper_first + 1, stop)
         put(stack, np.int64, depth + 2 - 2 * upper_first, first)
@@ -186,19 +186,19 @@ def _walk_tree(search: Any, workspace: Any, forest: Any, tree: Any, strip: int, 
         depth += 4
 
 
-def walk(address: int, at_workspace: int, at_forest: int, first: int, stop: int, group: int) -> int:
+def walk(address: int, at_workspace: int, at_trees: int, first: int, stop: int, group: int) -> int:
     """Search a group's trees for some left slots, a strip of nearby rows at a time."""
     search, workspace = view(address, SEARCH, 1)[0], view(at_workspace, WORKSPACE, 1)[0]
-    forest = view(at_forest, FOREST, 1)[0]
-    for strip in range(first, stop, forest.together):
+    trees = view(at_trees, _KD_TREES, 1)[0]
+    for strip in range(first, stop, trees.together):
         if stopped(search):
             break
-        rows, numbers = min(forest.together, stop - strip), search.left_rows + 8 * strip
+        rows, numbers = min(trees.together, stop - strip), search.left_rows + 8 * strip
         pack_strip(workspace, numbers, rows)
         call_int(
             workspace.pack_left, workspace.left, workspace.tile.width, numbers, rows, workspace.transposed, STRIP, 1
         )
         workspace.tile.row_limits = search.limits + 8 * strip
-        for index in range(item(forest.group_starts, np.int64, group), item(forest.group_starts, np.int64, group + 1)):
-            _walk_tree(search, workspace, forest, view(forest.trees + 24 * index, TREE, 1)[0], strip, rows)
+        for index in range(item(trees.group_starts, np.int64, group), item(trees.group_starts, np.int64, group + 1)):
+            _walk_tree(search, workspace, trees, view(trees.trees + 24 * index, _TREE, 1)[0], strip, rows)
     return 0

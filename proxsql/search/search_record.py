@@ -8,14 +8,15 @@ import numpy as np
 from proxsql.compiler.addresses import Record
 from proxsql.compiler.jit import loop
 from proxsql.compiler.simd.tiles import PANEL
+from proxsql.maths.model import Measure
 from proxsql.rows.comparison import Comparison
 from proxsql.rows.conditions import Conditions
 from proxsql.rows.groups import Slots
-from proxsql.search.bands import Spans
 from proxsql.search.collect import COPIES, SEARCH, SPANS, UNKNOWN, confirm, stopped
 from proxsql.search.confirming import confirm_kernel
 from proxsql.search.duplicates import Copies
 from proxsql.search.strategy import Job, Plan, Task, task_on
+from proxsql.search.windows import Spans
 
 _SLOTS_IN_A_TASK = 1 << 14
 
@@ -55,8 +56,8 @@ class Filters(NamedTuple):
     spans: Spans | None = None
 
 
-class Search:
-    """A search that is ready to run: its record, and its tasks in stages."""
+class ReadySearch:
+    """A search's record, and its tasks in stages."""
 
     def __init__(self, job: Job, plan: Plan, left: Side, right: Side, filters: Filters) -> None:
         self.job, self._left, self._right = job, left, right
@@ -87,7 +88,7 @@ class Search:
             conditions=conditions and conditions.record.address,
             allowed=None if allowed is None else np.ascontiguousarray(allowed, bool),
             radius=job.radius,
-            lowest=comparison.measure.low if comparison.measure.built_in else -math.inf,
+            lowest=_lowest(comparison.measure),
             tolerance=_tolerance(comparison),
             left_copies=left.record,
             right_copies=right.record,
@@ -114,6 +115,11 @@ class Search:
         return [
             task_on(_confirm_each, pairs[at : at + _SLOTS_IN_A_TASK]) for at in range(0, len(pairs), _SLOTS_IN_A_TASK)
         ]
+
+
+def _lowest(measure: Measure) -> float:
+    """A distance that no rounding can go below."""
+    return measure.low if measure.built_in and (measure.norm or measure.high < math.inf) else -math.inf
 
 
 def _tolerance(comparison: Comparison) -> float:

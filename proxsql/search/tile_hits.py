@@ -80,12 +80,12 @@ def _take_hits(address: int, at_workspace: int, first_row: int, rows: int, first
             if own.lows:
                 lows, highs = others.lows + 8 * first_column, others.highs + 8 * first_column
                 low, high = item(own.lows, np.int64, a), item(own.highs, np.int64, a)
-                call_int(workspace.sieve, values, columns, hits, lows, highs, low, high)
+                found = call_int(workspace.sieve, values, columns, hits, lows, highs, low, high)
             if ceiling != NO_ROW or columns % PANEL:  # this also drops the lanes that pad the last panel
                 numbers = search.right_rows + 8 * first_column
-                call_int(workspace.sieve, values, columns, hits, numbers, numbers, 0, ceiling)
+                found = call_int(workspace.sieve, values, columns, hits, numbers, numbers, 0, ceiling)
         # Taking the best of a flood first fills the heap with rows that will stay, and rules out most of the others.
-        is_flood = search.k != 0 and not search.mirror and found > search.k + 2 and 4 * found > columns
+        is_flood = search.k != 0 and not search.mirror and found > search.k + 2 and 8 * found > columns
         if is_flood:
             call_int(workspace.promising, values, count, search.k + search.self_join, hits, chosen)
         for turn in range(1 - is_flood, 2):
