@@ -12,7 +12,7 @@ import numpy as np
 
 from proxsql.compiler.addresses import layout
 from proxsql.compiler.simd.flow import Flow, Integer, Variable, traced
-from proxsql.compiler.simd.lanes import I32, I64, Lanes, maximum, minimum, multiply_add, where
+from proxsql.compiler.simd.lanes import F32, F64, I32, I64, Lanes, maximum, minimum, multiply_add, where
 from proxsql.compiler.simd.scans import Bits, Pair
 from proxsql.maths.gower import ABSENT
 from proxsql.maths.registry import lookup
@@ -21,6 +21,7 @@ LANES = 16
 TABLE_ROWS = 1024  # items that are equal modulo this count as equal, which can only lower a bound
 WORD = 64  # a text's later characters all count as matched
 _TOGETHER = 4  # several texts at once hide each step's latency
+_BELOW_ROUNDING = 1 - 2.0**-21  # of float32
 _SUMS = ("unlike", "compared", "shared")
 
 # `values` and `weights` hold each axis's lanes, both 0 for a gap. `scales` turn an axis's differences into shares.
@@ -116,12 +117,13 @@ def _part_differences(flow: Flow, part: _Fields, numbers: Sequence[Lanes]) -> li
             common.set((count + (repeated - WORD).at_least(0)).lanes)
         with members, flow.range(0, longest) as position:
             common.set((Bits(common.get()) + lanes_with(position)).lanes)
-    differences = []
+    differences, counts, own = [], Bits(common.get()).resized(I32).lanes, own.resized(I32)
     for at, (number, length) in enumerate(zip(numbers, lengths, strict=True)):
-        both = Bits(common.get().pick([*range(at * LANES, (at + 1) * LANES)])).at_most(own).at_most(length).as_float()
-        total = own.as_float() + length.as_float()
-        whole = where(Lanes(builder, is_text), total, total - both)
-        differences.append(where(number == number, (total - 2 * both) / maximum(whole, 1.0), 0.0))
+        both = Bits(counts.pick([*range(at * LANES, (at + 1) * LANES)])).at_most(own).at_most(length)
+        union = own + length - both
+        whole = (union + (both & own.like(part["is_text"]).equals(1))).at_least(1)
+        share = (union - both).lanes.convert("sitofp", F32) / whole.lanes.convert("sitofp", F32)  # the quicker division
+        differences.append(share.convert("fpext", F64) * where(number == number, _BELOW_ROUNDING, 0.0))
     return differences
 
 
@@ -222,8 +224,9 @@ def parts_kernel(asymmetric: bool) -> int:
                     for each, gap in zip(sums, _part_differences(flow, part, numbers), strict=True):
                         each.unlike.set(multiply_add(weights, gap, each.unlike.get()))
             for slot, each, lanes in zip(slots, sums, within(), strict=True):
-                bounds.store((slot - first) * LANES, each.unlike.get() / each.compared.get())
-                found.set(found.get() | (Bits(lanes.convert("zext", I64)) << slot - first).lanes)
+                with builder.if_then(lanes.any()):
+                    bounds.store((slot - first) * LANES, each.unlike.get() / each.compared.get())
+                    found.set(found.get() | (Bits(lanes.convert("zext", I64)) << slot - first).lanes)
         near.store(0, found.get())
         return stop
 
