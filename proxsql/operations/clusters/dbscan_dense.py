@@ -100,10 +100,13 @@ def _join_by_search(problem: Problem, is_core: np.ndarray, pieces: np.ndarray, r
         sizes, largest = np.bincount(pieces[is_core], minlength=len(pieces)), np.zeros(problem.groups.count, np.int64)
         ascending = np.flatnonzero(sizes)[np.argsort(sizes[sizes > 0], kind="stable")]
         largest[groups[ascending]] = ascending
-        # A self-join gives a pair from its lower row alone, so the rows are searched for as a second table.
-        apart = problem.groups.only(is_core & (pieces != largest[groups]), is_core)
-        apart = apart._replace(conditions=Conditions(differing=(Differing(pieces.copy(), pieces.copy()),)))
-        comparison, seen = replace(problem.comparison, left=replace(problem.comparison.left)), 0
+        comparison, asking, seen = problem.comparison, is_core & (pieces != largest[groups]), 0
+        if 2 * asking.sum() > is_core.sum():
+            asking = is_core  # a self-join compares each pair once
+        else:
+            comparison = replace(comparison, left=replace(comparison.left))  # the few ask as a second table
+        conditions = Conditions(differing=(Differing(pieces.copy(), pieces.copy()),))
+        apart = problem.groups.only(asking, is_core)._replace(conditions=conditions)
         for pairs in within(comparison, apart, radius, problem.workers):
             pairs = pairs[comparison.covers(pairs["left"], pairs["right"]) == BOTH_COVER]
             join_all(pieces, pairs["left"].copy(), pairs["right"].copy())

@@ -15,6 +15,7 @@ from proxsql.runtime.workers import Workers
 METHODS = ("average", "single", "complete", "weighted", "ward")
 _AVERAGE, _SINGLE, _COMPLETE, _WEIGHTED, _WARD = range(len(METHODS))
 _CELLS_IN_A_STEP = 1 << 23
+_CELLS_IN_CACHE = 512
 _NONE = -1
 _SQUARED_EXPONENT = 480  # distances up to 2^480 can be squared and summed, and the small ones keep their digits
 
@@ -32,6 +33,7 @@ class _Clusters(NamedTuple):
     changed_at: np.ndarray
     chain: np.ndarray
     chained: np.ndarray
+    cells: np.ndarray  # room for two clusters' distances to the live ones
 
 
 def agglomerate(matrix: np.ndarray, count: int, method: str, workers: Workers) -> Edges:
@@ -52,6 +54,7 @@ def agglomerate(matrix: np.ndarray, count: int, method: str, workers: Workers) -
         changed_at=np.zeros(count, np.int64),
         chain=np.empty(count + 1, np.int64),
         chained=np.zeros(count, bool),
+        cells=np.empty((2, count)),
     )
     edges = Edges(np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count))
     firsts, counts = range(0, count, _CELLS_IN_A_STEP // count + 1), (count, 0, 0)
@@ -85,13 +88,29 @@ def _cell(offsets: np.ndarray, a: int, b: int) -> np.uint64:
 
 
 @helper
-def _find_nearest(clusters: _Clusters, live: np.ndarray, own: int) -> tuple[int, float]:
+def _read(clusters: _Clusters, own: int, others: np.ndarray, out: np.ndarray) -> None:
+    """A column's cells each miss the cache. In a loop this short, many of those misses overlap."""
+    split, offset = 0, clusters.offsets[own]
+    while split < len(others) and others[split] < own:
+        out[split] = clusters.matrix[np.uint64(clusters.offsets[np.uint64(others[split])] + own)]
+        split += 1
+    for at in range(np.uint64(split), np.uint64(len(others))):
+        out[at] = clusters.matrix[np.uint64(offset + others[at])] if others[at] != own else np.nan
+
+
+@helper
+def _least(live: np.ndarray, gaps: np.ndarray) -> tuple[int, float]:
     best, best_gap = _NONE, np.inf
-    for other in live:
-        gap = clusters.matrix[_cell(clusters.offsets, own, other)] if other != own else np.inf
-        if gap < best_gap:
-            best, best_gap = other, gap
+    for at in range(len(live)):
+        if gaps[at] < best_gap:
+            best, best_gap = live[at], gaps[at]
     return best, best_gap
+
+
+@helper
+def _find_nearest(clusters: _Clusters, live: np.ndarray, own: int) -> tuple[int, float]:
+    _read(clusters, own, live, clusters.cells[0])
+    return _least(live, clusters.cells[0])
 
 
 @inline
@@ -112,16 +131,22 @@ def _combined(method: int, a: float, b: float, between: float, sizes: tuple[floa
 @helper
 def _absorb(clusters: _Clusters, method: int, live: np.ndarray, low: int, high: int) -> tuple[int, float]:
     """Merge `low` into `high`, and find the union's nearest on the way."""
-    matrix, offsets, low_size, high_size = clusters.matrix, clusters.offsets, clusters.sizes[low], clusters.sizes[high]
-    best, best_gap, between = _NONE, np.inf, matrix[_cell(offsets, low, high)]
-    for other in live:
-        if other != high:
-            cell, sizes = _cell(offsets, high, other), (low_size, high_size, clusters.sizes[np.uint64(other)])
-            matrix[cell] = gap = _combined(method, matrix[_cell(offsets, low, other)], matrix[cell], between, sizes)
-            if gap < best_gap:
-                best, best_gap = other, gap
+    low_size, high_size, between = (
+        clusters.sizes[low],
+        clusters.sizes[high],
+        clusters.matrix[_cell(clusters.offsets, low, high)],
+    )
+    for first in range(0, len(live), _CELLS_IN_CACHE):
+        others, from_low, gaps = live[first : first + _CELLS_IN_CACHE], clusters.cells[0], clusters.cells[1, first:]
+        _read(clusters, low, others, from_low)
+        _read(clusters, high, others, gaps)
+        for at in range(len(others)):
+            if others[at] != high:
+                sizes = (low_size, high_size, clusters.sizes[np.uint64(others[at])])
+                gaps[at] = _combined(method, from_low[at], gaps[at], between, sizes)
+                clusters.matrix[_cell(clusters.offsets, high, others[at])] = gaps[at]
     clusters.sizes[high] += low_size
-    return best, best_gap
+    return _least(live, clusters.cells[1])
 
 
 @helper
