@@ -1,5 +1,6 @@
 """A stated recall is met, with true distances, on rows and queries of many kinds."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -10,6 +11,10 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import proxsql
+from proxsql.compiler.cache import TARGET_FEATURES
+from proxsql.compiler.simd import rounded
+from proxsql.compiler.simd.tiles import PANEL, STRIP
+from proxsql.search.approximate import atlas
 from proxsql.search.approximate.chart import Chart
 
 K, CHECKED = 10, 1000
@@ -96,6 +101,17 @@ def test_partitions_conditions_and_rows_without_distances(charted):
     assert charted.count((shop == 0).sum() - (shop[5] == 0)) == 2
 
 
+@pytest.mark.parametrize("change", ["alike", "noise", "between"])
+def test_single_lookups_on_sketches(change, monkeypatch):
+    monkeypatch.setattr(atlas, "_SKETCHES_FROM_BYTES", 0)
+    rows, queries = rows_of(12_000, width=64), UNLIKE[change](rows_of(CHECKED, 1, 64))
+    index = proxsql.Index(rows, recall=0.95)
+    found = [(row, *each) for row, query in enumerate(queries) for each in index.nearest(query)]
+    result = pl.DataFrame(found, ["left_id", "right_id", "dist"], orient="row")
+    assert recall_of(result, true_distances(queries, rows)) >= 0.95
+    assert index.snapshot.whole.atlas.one_row(0, K, 0.95, None)._effort.sketches
+
+
 def test_an_index_that_changes():
     rows, queries = rows_of(12_000), rows_of(CHECKED, 1)
     index, dist = proxsql.Index(rows[:11_500], recall=0.95), true_distances(queries, rows)
@@ -132,11 +148,39 @@ def test_small_tables_and_other_measures_stay_exact(charted):
     assert not charted
 
 
+@pytest.mark.parametrize("bits", [2, 8, 16])
+def test_a_tile_multiplies_exactly(bits):
+    random, width, packed = np.random.default_rng(0), 32, max(8 // bits, 1)
+    top, kind = (500, np.int16) if bits == 16 else (128, np.int8)
+    queries = random.integers(1 - top, top, (STRIP, width))
+    stored = random.integers(0, min(top, 2**bits), (PANEL, width))
+    parts = stored.reshape(PANEL, -1, packed, 4) << (bits * np.arange(packed))[:, None]
+
+    def with_terms(integers, square, total):
+        terms = np.tile(np.array([1, square, 0, np.inf], np.float32), (len(integers), 1))
+        terms[:, rounded.Term.SUM] = total
+        return np.hstack([integers.reshape(len(integers), -1).astype(kind).view(np.int32), terms.view(np.int32)])
+
+    strip, panel = with_terms(queries, 2**23, queries.sum(axis=1)), with_terms(parts.sum(axis=2), 0, 0).T.copy()
+    for rows in (1, STRIP):
+        values, hits = np.zeros((rows, PANEL), np.float32), np.zeros(rows, np.int64)
+        tile = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 7)(rounded.estimate_tile(bits, rows))
+        tile(
+            strip.ctypes.data,
+            panel.ctypes.data,
+            1,
+            strip.shape[1] - rounded.TERMS,
+            values.ctypes.data,
+            hits.ctypes.data,
+        )
+        assert np.array_equal(values, 2**23 - 2 * queries[:rows] @ (stored - rounded.OFFSETS[bits]).T)
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("features", ["", "+avx,+avx2,+fma"])
-def test_other_processors(features):
-    if features and "+avx2" not in proxsql.compiler.cache.TARGET_FEATURES:
-        pytest.skip("this processor lacks AVX2")
+@pytest.mark.parametrize("features", ["", "+avx2,+fma", "+avx2,+fma,+avxvnni", "+avx2,+fma,+avx512f,+avx512bw"])
+def test_tiles_on_other_processors(features):
+    if not all(each in TARGET_FEATURES for each in features.split(",")):
+        pytest.skip("this processor cannot run them")
     settings = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
-    test = f"{__file__}::test_a_self_join[euclidean-0.95-10]"
+    test = f"{__file__}::test_a_tile_multiplies_exactly"
     subprocess.run([sys.executable, "-m", "pytest", "-q", test], env=settings, check=True)

@@ -14,6 +14,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from engines import as_frame
+from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import proxsql
@@ -108,6 +109,8 @@ def test_mixed_rows_in_a_messy_pandas_frame():
     assert index.nearest({"city": " oslo", "AGE": 30, "note": "x"}, k=2) == [("d", 0.125), ("b", 0.375)]
     assert index.nearest(people.loc["c"], k=1, where="paid = 0.5") == [("e", pytest.approx((1 + 10.5 / 40) / 2))]
     assert index.nearest([60, "Oslo"], k=1) == [("b", 0.0)]
+    with pytest.raises(ProxsqlError, match="built with another"):
+        proxsql.knn_join(people, index, k=1, measure="nominal")
     with pytest.raises(ProxsqlError, match="no 'city'"):
         index.nearest({"age": 3})
 
@@ -164,6 +167,22 @@ def test_ids_keep_their_type(ids):
     assert index.nearest([0]) == list(zip(ids, [0.0, 1.0, 2.0], strict=True))
     index.remove(ids[0])
     assert index.only([ids[2]]).nearest([0]) == [(ids[2], 2.0)]
+
+
+def test_one_row_in_any_form():
+    rows = points(30)
+    values, expected = rows.select("x", "y").to_numpy(), by_brute_force(rows, rows.row(4)[1:], 3)
+    for index, row in [
+        (Index(rows), rows[4]),
+        (Index(rows), rows.to_pandas()[4:5]),
+        (Index(rows), {"Y": values[4, 1], "X": values[4, 0]}),
+        (Index(values), values[4:5]),
+        (Index(values), pd.Series(values[4])),
+        (Index(values), sparse.csr_array(values[4:5])),
+        (Index(sparse.csr_array(values)), sparse.csr_array(values[4:5])),
+    ]:
+        assert index.nearest(row, k=3) == expected
+    assert Index(np.array([[1], [5]])).nearest(4, k=1) == [(1, 1.0)]
 
 
 def test_added_rows_of_wider_types_lose_nothing():
@@ -224,6 +243,8 @@ def test_a_measure_of_ones_own_is_stored_by_name(tmp_path, monkeypatch):
         (lambda index: index.add(points(1).drop("y")), "'y'"),
         (lambda index: index.remove([0, 77]), "the id 77 is not in the index"),
         (lambda index: index.only(["0"]), "ids"),
+        (lambda index: index.remove(np.arange(5) < 3), "not a mask"),
+        (lambda index: index.nearest(points(2)), "got 2 rows"),
         (lambda index: Index(points(0)), "no rows"),
     ],
 )

@@ -45,7 +45,9 @@ def agreed_options(encoding: Encoding, given: Mapping[str, Any]) -> Options:
 def _is_own_model(model: Any, encoding: Encoding) -> bool:
     """A model that is not fitted yet agrees if it is the one that was, or declares nothing."""
     known = (getattr(encoding, "model", None), encoding.options.model, read_model(None))
-    return model.to_json() in {each.to_json() for each in known if each is not None}
+    return any(
+        each and (each.to_json(), each.other_columns) == (model.to_json(), model.other_columns) for each in known
+    )
 
 
 def _contradiction(asked: str, built: str) -> ProxsqlError:

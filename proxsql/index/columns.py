@@ -141,6 +141,8 @@ def find_ids(ids: pa.Array, sought: pa.Array) -> np.ndarray:
 
 def rows_among(ids: pa.Array, sought: pa.Array) -> np.ndarray:
     """The same for ids in any order."""
+    if pa.types.is_boolean(ids.type) != pa.types.is_boolean(sought.type) and len(ids) and len(sought):
+        raise ProxsqlError("ids are needed, not a mask of true and false")
     if pa.types.is_struct(ids.type) and pa.types.is_struct(sought.type):  # a tuple has no names of its own
         ids, sought = _alike(ids, sought, "ids")
     own, wanted = codes([whole(ids), whole(sought)], "ids")[0]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from proxsql.columns.arrow import is_sparse
 from proxsql.columns.describe import is_numeric
 from proxsql.columns.names import field_names, find_column
 from proxsql.errors import ProxsqlError
@@ -29,7 +30,7 @@ class RowSearch:
         self._recall, self._check = snapshot.encoding.options.recall, snapshot.encoding.options.measure.check
         self._live = [part.live for part in snapshot.parts]
         kind = snapshot.parts[0].segment.table.rows.type
-        self._columns = field_names(kind)
+        self._columns, self._has_maps = field_names(kind), is_sparse(kind)
         self._is_mixed = bool(self._columns) and not all(is_numeric(field.type) for field in kind)
         self._groups: dict[tuple[Any, ...], list[int]] = {(): [0] * len(snapshot.parts)}
 
@@ -38,6 +39,8 @@ class RowSearch:
     ) -> list[tuple[Any, float]]:
         """`allowed` has a mask for each segment."""
         snapshot = self.snapshot
+        if type(row) is not dict and type(row) is not list and (type(row) is not np.ndarray or row.ndim != 1):
+            row = self._plain(row)
         if self._is_mixed and isinstance(row, list | tuple) and len(row) == len(self._columns):
             row = dict(zip(self._columns, row, strict=True))  # a list cannot hold both numbers and labels
         row, key = self._split(row) if snapshot.names.partition or hasattr(row, "keys") else (row, ())
@@ -75,6 +78,23 @@ class RowSearch:
         found = segment.nearest(request, np.array([group]), recall, Workers(self._threads))
         return ([], []) if found.right[0] == NO_NEIGHBOUR else (found.right.tolist(), found.dist.tolist())
 
+    def _plain(self, row: Any) -> Any:
+        """A lone number as a vector, and the one row of a table or matrix."""
+        if isinstance(row, Real):
+            return [row]
+        if len(getattr(row, "shape", ())) != 2:
+            return row
+        if row.shape[0] != 1:
+            raise ProxsqlError(f"got {row.shape[0]:,} rows; it takes one, and knn_join(rows, index) takes many")
+        if hasattr(row, "tocoo"):
+            entries = row.tocsr().tocoo()
+            return (
+                dict(zip(entries.col.tolist(), entries.data.tolist(), strict=True))
+                if self._has_maps
+                else row.toarray()[0]
+            )
+        return np.asarray(row)[0] if isinstance(row, np.ndarray) else pa.table(row).to_pylist()[0]
+
     def _split(self, row: Any) -> tuple[Any, tuple[Any, ...]]:
         """The compared values and the partition key, from a mapping that may hold other columns too."""
         names = self.snapshot.names
@@ -86,6 +106,8 @@ class RowSearch:
         first = given.get(names.on[0])
         if self._columns:
             given = dict(first) if len(names.on) == 1 and isinstance(first, Mapping) else given  # one struct column
+            if len(given) == len(self._columns) and not names.partition:  # the encoding pairs them, as in a join
+                return given, key
             return {name: _value(given, name) for name in self._columns}, key
         if names.partition or (names.on[0] in given and not isinstance(first, Real)):  # a number is a map's entry
             return _value(given, names.on[0]), key

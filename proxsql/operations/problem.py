@@ -46,12 +46,6 @@ class Problem:
         is_sorted = self.other is None or self.index is not None
         return replace(self, left=self.left.by_id(), other=self.other if is_sorted else self.right.by_id())
 
-    def afresh(self, streams: bool) -> "Problem":
-        """The same problem for another run, which an interrupted one must not stop."""
-        return replace(
-            self, workers=Workers(self.workers.threads, self.workers.progress, self.workers.label), streams=streams
-        )
-
     @property
     def right(self) -> Table:
         return self.left if self.other is None else self.other

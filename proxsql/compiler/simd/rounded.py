@@ -1,10 +1,11 @@
-"""Kernels that estimate squared distances between float32 points from their roundings to 8 or 16 bits.
+"""Kernels that estimate squared distances between float32 points from their roundings to 2, 8 or 16 bits.
 
 A rounded point is a run of 32-bit words: its integers, and then `TERMS` words that say what they stand for. A panel is
 `PANEL` rounded points transposed.
 """
 
 from enum import IntEnum
+from functools import reduce
 from typing import NamedTuple
 
 from llvmlite import ir
@@ -18,7 +19,9 @@ from proxsql.compiler.simd.tiles import PANEL
 STEP = 16  # a point's width is a multiple of this
 TERMS = 4
 _WIDE = "+avx512f" in TARGET_FEATURES
-_OFFSET = 64  # processors multiply signed bytes by unsigned ones, whose pairs of products must fit 16 bits
+SKETCH_BITS = 2  # a sketch's word holds four words of bytes, each in two bits of every byte
+# What stored integers of each size have had added. Processors multiply signed bytes by unsigned ones.
+OFFSETS = {16: 0.0, 8: 64.0, SKETCH_BITS: 1.5}
 
 _add, _multiply = instruction("add"), instruction("mul")
 
@@ -26,7 +29,7 @@ _add, _multiply = instruction("add"), instruction("mul")
 class Term(IntEnum):
     SCALE = 0  # the size of one step of the integers, a float32
     SQUARE = 1  # the point's squared length, a float32
-    START = 2  # what a sum of products starts from, to undo the offset of the other side
+    SUM = 2  # of the integers, a float32, with which to undo the other side's offset
     LIMIT = 3  # a query's hits are below this float32
 
 
@@ -38,7 +41,7 @@ class Rounding(NamedTuple):
 
 PRECISE = Rounding(16, 32767)
 QUERY_BYTES = Rounding(8, 127)
-STORED_BYTES = Rounding(8, _OFFSET - 1, _OFFSET)
+STORED_BYTES = Rounding(8, 63, int(OFFSETS[8]))  # seven bits, so that a pair of products fits 16
 
 
 def rounding_kernel(rounding: Rounding) -> int:
@@ -67,8 +70,7 @@ def rounding_kernel(rounding: Rounding) -> int:
         terms = out + width * (rounding.bits // 8)
         terms.store(Term.SCALE, size * number(1 / rounding.top))
         terms.store(Term.SQUARE, square)
-        undo = flow.constant(-_OFFSET if rounding.bits == 8 else 0, 1, I32)
-        terms.store(Term.START, _multiply(total.get().reduce(_add, 1), undo))
+        terms.store(Term.SUM, total.get().reduce(_add, 1).convert("sitofp", F32))
         return width
 
     return traced(("rounding", rounding), trace)
@@ -86,7 +88,7 @@ def _add_products(total: Lanes, stored: Lanes, query: Lanes, bits: int) -> Lanes
     if bits == 8 and ("+avx512vnni" if _WIDE else "+avxvnni") in TARGET_FEATURES:
         return _native(f"llvm.x86.avx512.vpdpbusd.{32 * lanes}", total.value.type, total, stored, query)
     a, b = (each.convert("bitcast", I8 if bits == 8 else I16, parts * lanes) for each in (stored, query))
-    if bits == 8 and "+avx2" in TARGET_FEATURES:
+    if bits == 8 and ("+avx512bw" if _WIDE else "+avx2") in TARGET_FEATURES:
         name = "avx512.pmaddubs.w.512" if _WIDE else "avx2.pmadd.ub.sw"
         a = _native(f"llvm.x86.{name}", ir.VectorType(I16, 2 * lanes), a, b)
         b, parts = a.constant(1), 2
@@ -98,32 +100,41 @@ def _add_products(total: Lanes, stored: Lanes, query: Lanes, bits: int) -> Lanes
 
 
 def estimate_tile(bits: int, rows: int) -> int:
-    """`(queries, panels, count, words, values, hits)` for `rows` rounded queries and `count` panels.
+    """`(queries, panels, count, words, values, hits)` for `rows` rounded queries of `words` and `count` panels.
 
     Each query gets a run of float32 estimates, none below 0, and a word of bits for each panel. Returns whether any
-    estimate is below its query's limit.
+    estimate is below its query's limit. Panels of `SKETCH_BITS` meet queries of bytes.
     """
-    lanes, together = PANEL // 2, min(rows, 8 if _WIDE else 4)
+    lanes, together, packed = PANEL // 2, min(rows, 8 if _WIDE else 4), max(8 // bits, 1)
+    chains = packed if rows == 1 else 1  # separate sums, so that a multiply-add need not wait for the one before
+
+    def unpacked(word: Lanes, part: int) -> Lanes:
+        shifted = instruction("lshr")(word, word.constant(bits * part))
+        return word if packed == 1 else shifted & word.constant(0x01010101 * (2**bits - 1))
 
     def trace(
         flow: Flow, queries: Integer, panels: Integer, count: Integer, words: Integer, values: Integer, hits: Integer
     ) -> Integer:
-        any_hit = Variable(flow.constant(0, 1, I64))
+        any_hit, zero = Variable(flow.constant(0, 1, I64)), flow.constant(0, lanes, I32)
+        stored_words = Integer(flow.builder, flow.builder.udiv(words.value, I64(packed)))
         with flow.range(0, count) as number, flow.range(0, rows, together) as first:
-            panel = panels + number * (words + TERMS) * (4 * PANEL)
+            panel = panels + number * (stored_words + TERMS) * (4 * PANEL)
             points = [queries + (first + row) * (words + TERMS) * 4 for row in range(together)]
-            starts = [point.load(words + Term.START, 1, I32).spread(lanes) for point in points]
-            sums = [[Variable(start), Variable(start)] for start in starts]
-            with flow.range(0, words) as word:
-                halves = [panel.load(word * PANEL + half * lanes, lanes, I32) for half in range(2)]
-                for point, pair in zip(points, sums, strict=True):
-                    own = point.load(word, 1, I32).spread(lanes)
-                    for total, half in zip(pair, halves, strict=True):
-                        total.set(_add_products(total.get(), half, own, bits))
-            scales, squares = (panel.load((words + term) * PANEL, PANEL, F32) for term in (Term.SCALE, Term.SQUARE))
-            for row, (point, (low, high)) in enumerate(zip(points, sums, strict=True)):
-                scale, square, limit = (point.load(words + t, 1, F32) for t in (Term.SCALE, Term.SQUARE, Term.LIMIT))
-                products = low.get().pick([*range(PANEL)], high.get()).convert("sitofp", F32)
+            sums = [[[Variable(zero) for _ in range(chains)] for _ in range(2)] for _ in points]
+            with flow.range(0, stored_words) as word:
+                for part in range(packed):
+                    halves = [unpacked(panel.load(word * PANEL + at, lanes, I32), part) for at in (0, lanes)]
+                    for point, pair in zip(points, sums, strict=True):
+                        own = point.load(word * packed + part, 1, I32).spread(lanes)
+                        for total, half in zip((each[part % chains] for each in pair), halves, strict=True):
+                            total.set(_add_products(total.get(), half, own, bits * packed))
+            scales, squares = (panel.load((stored_words + t) * PANEL, PANEL, F32) for t in (Term.SCALE, Term.SQUARE))
+            for row, (point, pair) in enumerate(zip(points, sums, strict=True)):
+                scale, square, total, limit = (point.load(words + term, 1, F32) for term in Term)
+                low, high = (reduce(_add, [each.get() for each in half]) for half in pair)
+                products = low.pick([*range(PANEL)], high).convert("sitofp", F32) - total * total.constant(
+                    OFFSETS[bits]
+                )
                 value = multiply_add(products * scales, scale * scale.constant(-2.0), squares + square)
                 value = maximum(value.constant(0.0), value)
                 values.store(((first + row) * count + number) * PANEL, value)

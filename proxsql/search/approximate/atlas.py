@@ -30,6 +30,8 @@ _BUILDING_WORK = 20  # of one row, in estimates, over the root of the number of 
 _SAMPLES_IN_A_BATCH = 8  # fewer queries than this many samples cannot pay for measuring one
 _USUAL_SAMPLE = 1024
 _MOSTLY_ALLOWED = 0.7
+_SKETCHES_FROM_BYTES = 1 << 21
+_SKETCH_WORK = 2.5
 
 
 def nearest(
@@ -158,7 +160,7 @@ class Atlas:
         """For queries that are too few to measure: the effort that the stored rows need to find each other."""
         if self._searcher is not None and (group, k, recall) not in self._usual:
             right, sampled = self.right.in_group(group), np.full(len(self._groups), NO_GROUP)
-            rows = _some(right, max(sample_size(len(right), recall), _USUAL_SAMPLE))
+            rows = _some(right, _usual_size(len(right), recall))
             sampled[rows] = group
             found = self._searcher.nearest(self._comparison, Groups(sampled, self._groups), k, math.inf, workers)
             sample = _Sample(Request(self._comparison, k), self.chart(group, workers), rows, len(right))
@@ -171,8 +173,19 @@ class Atlas:
             workers = Workers()
             is_large = group in self.large_groups(self._comparison, k, recall)
             effort = self._usual_effort(group, k, recall, workers) if is_large else None
-            self._one_row[group, k, recall] = effort and OneRow(self.chart(group, workers), self._comparison, k, effort)
+            self._one_row[group, k, recall] = effort and self._quickest_for_one(group, k, effort, recall)
         return self._one_row[group, k, recall] if self._allows_most(allowed) else None
+
+    def _quickest_for_one(self, group: int, k: int, usual: Effort, recall: float) -> OneRow:
+        """Where a query reads much memory, sketches serve if they meet the recall with not much more work."""
+        workers, request, right = Workers(), Request(self._comparison, k), self.right.in_group(group)
+        chart, rows, lighter = self.chart(group, workers), _some(right, _usual_size(len(right), recall)), None
+        work = chart.search(request, rows, usual, workers)[2] / len(rows)
+        if work * chart.space.width > _SKETCHES_FROM_BYTES:
+            truth = chart.search(request, rows, usual.utmost(), workers)[0]
+            trial = partial(_Sample(request, chart, rows, _SKETCH_WORK * work).trial, truth, workers)
+            lighter = calibrate(trial, usual.on_sketches(), recall)
+        return OneRow(chart, self._comparison, k, lighter or usual)
 
 
 class _Sample(NamedTuple):
@@ -188,6 +201,10 @@ class _Sample(NamedTuple):
     def effort(self, exact: Nearest, recall: float, workers: Workers) -> Effort | None:
         truth = as_table(exact, self.rows, self.request.k)[0]
         return calibrate(partial(self.trial, truth, workers), Effort.first(self.request.k), recall)
+
+
+def _usual_size(count: int, recall: float) -> int:
+    return max(sample_size(count, recall), _USUAL_SAMPLE)
 
 
 def _some(rows: np.ndarray, size: int) -> np.ndarray:

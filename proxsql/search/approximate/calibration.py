@@ -17,10 +17,14 @@ _LEAST_REACH = 0.01
 class Effort(NamedTuple):
     reach: float
     shortlist: int
+    sketches: bool = False
 
     @staticmethod
     def first(k: int) -> "Effort":
         return Effort(0.15, k + max(3, k // 4))
+
+    def on_sketches(self) -> "Effort":
+        return Effort(self.reach, 5 * self.shortlist, True)
 
     def utmost(self) -> "Effort":
         """Every cell that can hold a neighbour, and room for far more error in the estimates."""
@@ -57,7 +61,7 @@ def calibrate(
             return None
         elif best is None and (effort.reach >= 1 or (effort.reach > 0.3 and assured - before < (recall - assured) / 8)):
             # More cells do not help, so the estimates are too coarse to tell the nearest rows apart.
-            effort, too_little, before = Effort(start.reach, 3 * effort.shortlist), 0.0, 0.0
+            effort, too_little, before = start._replace(shortlist=3 * effort.shortlist), 0.0, 0.0
             continue
         else:
             too_little, before = effort.reach, assured

@@ -21,23 +21,25 @@ _POINTS_IN_A_TASK = 2048
 CENTRE_ERROR = 1e-4  # of a squared distance to a centre, as a share of the product of the two lengths
 
 # Rounded points in panels, with the kernels that round a query and compare it: `STRIP` at a time, or one.
-SHELF = layout("panels words round_stored round_query strip_tile single_tile")
+SHELF = layout("panels words stored_words round_stored round_query strip_tile single_tile")
 CELLS = layout("count width origin centres lengths closeness first_panels rows", coarse=SHELF, fine=SHELF)
 
 
-def _shelf(panels: int, width: int, stored: rounded.Rounding, query: rounded.Rounding) -> Record:
-    words = width * stored.bits // 32
+def new_shelf(panels: int, width: int, bits: int) -> Record:
+    words = width * bits // 32
+    stored, query = (rounded.PRECISE,) * 2 if bits == 16 else (rounded.STORED_BYTES, rounded.QUERY_BYTES)
     memory = np.zeros(panels * (words + TERMS) * PANEL + 16, np.int32)
     memory = memory[-memory.ctypes.data % 64 // 4 :][: len(memory) - 16]  # starts on a cache line
     memory.view(np.float32).reshape(panels, words + TERMS, PANEL)[:, words + Term.SQUARE] = np.inf  # empty places
     return Record(
         SHELF,
         panels=memory,
-        words=words,
+        words=width * query.bits // 32,
+        stored_words=words,
         round_stored=rounding_kernel(stored),
         round_query=rounding_kernel(query),
-        strip_tile=estimate_tile(stored.bits, STRIP),
-        single_tile=estimate_tile(stored.bits, 1),
+        strip_tile=estimate_tile(bits, STRIP),
+        single_tile=estimate_tile(bits, 1),
     )
 
 
@@ -50,11 +52,11 @@ class Cells:
         self._train(points, workers)
         members = Slots.of(self._homes(points, workers), self.count)
         first_panels = np.append(0, np.cumsum(-(-members.sizes // PANEL)))
-        self.ordered_rows = rows[members.rows]
+        self.ordered_rows, self.panel_count = rows[members.rows], int(first_panels[-1])
         places = np.arange(len(rows)) + np.repeat(first_panels[:-1] * PANEL - members.starts[:-1], members.sizes)
         by_place = np.zeros(first_panels[-1] * PANEL, np.int64)
         by_place[places] = self.ordered_rows
-        fine = _shelf(first_panels[-1], width, rounded.STORED_BYTES, rounded.QUERY_BYTES)
+        fine = new_shelf(first_panels[-1], width, 8)
         self.record.update(fine=fine, first_panels=first_panels, rows=by_place)
         store, homes = partial(_store, self.record.value["fine"], points), members.groups
         workers.by_rows(len(rows), width, lambda at: store(members.rows[at], self._centres, homes[at], places[at]))
@@ -65,14 +67,16 @@ class Cells:
         size = min(_TRAINING_POINTS_A_CELL * count, len(points))
         sample = points[np.random.default_rng(0).choice(len(points), size, replace=False)]
         self._move_centres(sample[:count])
-        for _ in range(_ROUNDS):
-            homes = self._homes(sample, workers)
+        # A sampled point pulls its centre so near that it searches too few other cells. Where that would be common,
+        # the last round takes all points.
+        for members in [sample] * (_ROUNDS - 1) + [points if len(points) < 16 * size else sample]:
+            homes = self._homes(members, workers)
             sizes = np.bincount(homes, minlength=self.count)
-            self._move_centres(_sums(sample, homes, self.count)[sizes > 0] / sizes[sizes > 0, None])
+            self._move_centres(_sums(members, homes, self.count)[sizes > 0] / sizes[sizes > 0, None])
 
     def _move_centres(self, centres: np.ndarray) -> None:
         self._centres, self.count = centres.astype(np.float32), len(centres)
-        coarse = _shelf(-(-self.count // PANEL), centres.shape[1], rounded.PRECISE, rounded.PRECISE)
+        coarse = new_shelf(-(-self.count // PANEL), centres.shape[1], 16)
         each, origin = np.arange(self.count), np.zeros((1, centres.shape[1]), np.float32)
         _store(coarse.value, self._centres, each, origin, np.zeros_like(each), each)
         lengths = np.linalg.norm(self._centres, axis=1)
@@ -114,7 +118,7 @@ def _store(
 
 @inline
 def panel_address(shelf: Any, panel: int) -> int:
-    return shelf.panels + panel * (shelf.words + TERMS) * PANEL * 4
+    return shelf.panels + panel * (shelf.stored_words + TERMS) * PANEL * 4
 
 
 @inline

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from proxsql.runtime.workers import Workers
 from proxsql.search.approximate.calibration import Effort
 from proxsql.search.approximate.cells import Cells
 from proxsql.search.approximate.probe import PROBE, search_cells
+from proxsql.search.approximate.sketches import sketched
 from proxsql.search.approximate.space import Space
 from proxsql.search.collect import NO_NEIGHBOUR
 from proxsql.search.lookup import with_one_left_row
@@ -40,10 +41,14 @@ class Chart:
         self.space = Space(comparison, rows)
         self.cells = Cells(self.space.stored(comparison.right, rows, workers), rows, workers)
 
+    @cached_property
+    def _sketches(self) -> Record:
+        return sketched(self.cells, Workers())
+
     def record(self, request: Request, effort: Effort, workers: Workers) -> Record:
         return Record(
             PROBE,
-            cells=self.cells.record,
+            cells=self._sketches if effort.sketches else self.cells.record,
             scorer=request.comparison.scorer.address,
             self_join=request.comparison.is_self,
             allowed=request.allowed,
