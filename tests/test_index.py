@@ -188,7 +188,9 @@ def test_one_row_in_any_form():
 def test_added_rows_of_wider_types_lose_nothing():
     index = Index(pl.DataFrame({"id": pl.Series([1], dtype=pl.Int8), "v": [[1, 2]], "note": [None]}), keep="note")
     index.add(pl.DataFrame({"id": [2**40], "v": [[0.1, 2]], "note": ["new"]}))
-    index.add(pl.DataFrame({"id": [7], "v": np.array([[5, 2]], np.float32), "note": [None]}))
+    index.add(pl.DataFrame({"id": [7], "v": np.array([[5, 2]], np.float32), "NOTE": [None]}))
+    with pytest.raises(ProxsqlError, match="keeps the column 'note', which the rows lack"):
+        index.add(pl.DataFrame({"id": [8], "v": [[1, 1]]}))
     assert index.nearest([0, 2]) == [(2**40, 0.1), (1, 1.0), (7, 5.0)]
     assert index.nearest([5, 2], where="note = 'new'") == [(2**40, 4.9)]
 

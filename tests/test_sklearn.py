@@ -96,6 +96,16 @@ def test_text_and_sparse_rows():
         assert np.allclose(own.fit(rows).transform(new).toarray(), theirs.fit(rows).transform(new).toarray())
 
 
+@pytest.mark.filterwarnings("ignore:X (has|does not have).*feature names")
+def test_arrays_and_frames_meet_by_position():
+    expected = neighbors.KNeighborsRegressor().fit(ROWS, ROWS[:, 0]).predict(NEW)
+    for fitted, asked in [(pd.DataFrame, np.asarray), (np.asarray, pl.DataFrame), (pd.DataFrame, pd.DataFrame)]:
+        assert np.allclose(ours.KNeighborsRegressor().fit(fitted(ROWS), ROWS[:, 0]).predict(asked(NEW)), expected)
+    gaps = np.where(np.eye(30, 5, dtype=bool), np.nan, NEW)
+    imputer = ours.KNNImputer().set_output(transform="pandas").fit(pd.DataFrame(ROWS, columns=list("abcde")))
+    assert np.allclose(imputer.transform(gaps)[list("abcde")], impute.KNNImputer().fit(ROWS).transform(gaps))
+
+
 def test_a_gap_is_never_passed_over_in_silence():
     whole, gappy = pl.DataFrame({"x": [0.0, 1.0], "y": [0.0, 1.0]}), pl.DataFrame({"x": [0.0, None], "y": [0.0, 1.0]})
     with pytest.raises(proxsql.ProxsqlError, match="KNeighborsRegressor: row 1 of X has a missing value"):

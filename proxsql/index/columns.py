@@ -40,13 +40,13 @@ def stacked(arrays: Sequence[pa.Array], what: str = "") -> pa.Array:
 
 def widened(old: Table, new: Table) -> Table:
     """`old` in types that also hold the values of `new`; itself if its own do."""
-    wider = by_column([old, new], lambda arrays, what: _alike(*arrays, what)[0])
+    wider = by_column([old, new], lambda arrays, what: _alike(arrays[0], arrays[1], what)[0])
     return old if _types(wider) == _types(old) else wider
 
 
 def conformed(new: Table, old: Table) -> Table:
     """`new` in the types of `old`, which has been widened for it."""
-    return by_column([old, new], lambda arrays, what: _alike(*arrays, what)[1])
+    return by_column([old, new], lambda arrays, what: _alike(arrays[0], arrays[1], what)[1])
 
 
 def _types(table: Table) -> list[pa.DataType]:

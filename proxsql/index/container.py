@@ -30,7 +30,8 @@ def pack(view: pa.Table, header: Mapping[str, Any], tables: Mapping[str, pa.Tabl
     pq.write_table(view, sink, use_dictionary=False, write_statistics=False, store_schema=False)
     parquet = memoryview(sink.getvalue()).cast("B")
     footer = _footer_start(parquet)
-    pieces, size, parts = [parquet[:footer]], footer, {}
+    pieces: list[Any] = [parquet[:footer]]
+    size, parts = footer, {}
     for name, table in tables.items():
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as writer:

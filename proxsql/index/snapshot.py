@@ -129,6 +129,7 @@ class Snapshot:
             return self
         if self.names.id is None:
             table = replace(table, ids=pa.array(np.arange(len(table)) + self.rows_given))
+        table = replace(table, extras={name: _kept_column(table, name) for name in self.names.keep})
         first = self.parts[0].segment.table
         self.encoding.encode(table.rows[:1], workers)  # it words a row of the wrong kind best
         if columns.widened(first, table) is not first:
@@ -170,6 +171,12 @@ class Snapshot:
                     merged.build(workers)
                 return (*parts[:at], Part(merged))
         return tuple(parts)
+
+
+def _kept_column(table: Table, name: str) -> pa.Array:
+    if name.lower() not in map(str.lower, table.extras):
+        raise ProxsqlError(f"the index keeps the column {name!r}, which the rows lack")
+    return table.extras[find_column(name, list(table.extras))]
 
 
 def _taken(table: Table, rows: np.ndarray) -> Table:

@@ -18,8 +18,9 @@ from proxsql.engines.frames.inputs import library_of, open_source
 from proxsql.errors import ProxsqlError, blame, whole_number
 from proxsql.operations.operation import Operation
 from proxsql.operations.problem import Problem
+from proxsql.runtime.workers import Workers
 from proxsql.search.collect import NO_NEIGHBOUR
-from proxsql.search.search import Nearest
+from proxsql.search.results import Nearest
 
 _MEASURE_OPTIONS = ("measure", "p", "w", "missing", "scale", "recall")
 
@@ -51,9 +52,12 @@ class Indexed(BaseEstimator):
         except ProxsqlError:  # fit reports it
             return False
 
+    def _threads(self) -> int:
+        return pa.cpu_count() if self.n_jobs is None else effective_n_jobs(self.n_jobs)
+
     def _read(self, X: Any, *, reset: bool = False) -> tuple[Any, dict[str, Any]]:
         """X as the table functions take it, and the keywords that go with it."""
-        keywords: dict[str, Any] = {"threads": None if self.n_jobs is None else effective_n_jobs(self.n_jobs)}
+        keywords: dict[str, Any] = {"threads": self._threads()}
         if is_frame(X):
             validate_data(self, X, reset=reset, skip_check_array=True)
             X = X.reset_index(drop=True) if library_of(X) == "pandas" else X
@@ -61,12 +65,12 @@ class Indexed(BaseEstimator):
         is_plain = self.measure is None or getattr(X, "dtype", np.dtype(object)).kind in "biufc"
         if not is_plain and not hasattr(X, "dtype"):
             X = np.array(X, object)  # NumPy would turn the numbers of a mixed list into text
-        checks = {"dtype": "numeric" if is_plain else None, "accept_sparse": "csr" if self._takes_sparse() else False}
+        checks = {
+            "dtype": "numeric" if is_plain else None,
+            "accept_sparse": self.__sklearn_tags__().input_tags.sparse and "csr",
+        }
         finite = "allow-nan" if self._skips_gaps() else True
         return validate_data(self, X, reset=reset, ensure_all_finite=finite, **checks), keywords
-
-    def _takes_sparse(self) -> bool:
-        return self.__sklearn_tags__().input_tags.sparse
 
     def _index_of(self, X: Any) -> Index:
         X, keywords = self._read(X, reset=True)
@@ -89,7 +93,7 @@ class Indexed(BaseEstimator):
             if X is not None:
                 X, keywords = self._read(X)
                 return Call(name, X, self.index_, keywords).problem()
-            table, workers = snapshot.table(), self.index_._workers(name)
+            table, workers = snapshot.table(), Workers(self._threads(), None, name)
             return Problem(table, None, snapshot.encoding.options, workers, fitted=snapshot.encoding)
 
 

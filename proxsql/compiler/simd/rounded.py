@@ -130,11 +130,10 @@ def estimate_tile(bits: int, rows: int) -> int:
                             total.set(_add_products(total.get(), half, own, bits * packed))
             scales, squares = (panel.load((stored_words + t) * PANEL, PANEL, F32) for t in (Term.SCALE, Term.SQUARE))
             for row, (point, pair) in enumerate(zip(points, sums, strict=True)):
-                scale, square, total, limit = (point.load(words + term, 1, F32) for term in Term)
+                scale, square, own_sum, limit = (point.load(words + term, 1, F32) for term in Term)
                 low, high = (reduce(_add, [each.get() for each in half]) for half in pair)
-                products = low.pick([*range(PANEL)], high).convert("sitofp", F32) - total * total.constant(
-                    OFFSETS[bits]
-                )
+                products = low.pick([*range(PANEL)], high).convert("sitofp", F32)
+                products = products - own_sum * own_sum.constant(OFFSETS[bits])
                 value = multiply_add(products * scales, scale * scale.constant(-2.0), squares + square)
                 value = maximum(value.constant(0.0), value)
                 values.store(((first + row) * count + number) * PANEL, value)

@@ -144,7 +144,7 @@ def to_centres(cells: Any, points: np.ndarray, bench: np.ndarray, out: np.ndarra
 
 
 @helper
-def smallest(squares: np.ndarray) -> int:
+def smallest(squares: np.ndarray) -> np.int32:
     """The first place of the least value. Floats of 0 or more sort as their bits do, which SIMD can compare."""
     bits, least, place = view(address_of(squares), np.int32, len(squares)), np.int32(0x7FFFFFFF), np.int32(len(squares))
     for i in range(len(bits)):
