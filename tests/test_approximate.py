@@ -14,10 +14,14 @@ import proxsql
 from proxsql.compiler.cache import TARGET_FEATURES
 from proxsql.compiler.simd import rounded
 from proxsql.compiler.simd.tiles import PANEL, STRIP
-from proxsql.search.approximate import atlas
-from proxsql.search.approximate.chart import Chart
+from proxsql.search.approximate import searcher as approximate
+from proxsql.search.approximate.cell_search import CellSearch
 
 K, CHECKED = 10, 1000
+
+
+def slow(*cases):
+    return [pytest.param(*each if isinstance(each, tuple) else [each], marks=pytest.mark.slow) for each in cases]
 
 
 def rows_of(count, seed=0, width=24):
@@ -30,10 +34,10 @@ def rows_of(count, seed=0, width=24):
 
 
 @pytest.fixture
-def charted(monkeypatch):
+def approximated(monkeypatch):
     """How many queries each approximate search had."""
-    sizes, search = [], Chart.search
-    monkeypatch.setattr(Chart, "search", lambda *args: sizes.append(len(args[2])) or search(*args))
+    sizes, search = [], CellSearch.search
+    monkeypatch.setattr(CellSearch, "search", lambda *args: sizes.append(len(args[2])) or search(*args))
     return sizes
 
 
@@ -55,13 +59,14 @@ def recall_of(result, dist, k=K):
 
 
 @pytest.mark.parametrize(
-    ("measure", "recall", "k"), [("euclidean", 0.95, K), ("cosine", 0.99, K), ("dot", 0.9, K), ("euclidean", 0.8, 1)]
+    ("measure", "recall", "k"),
+    [("euclidean", 0.95, K), *slow(("cosine", 0.99, K), ("dot", 0.9, K), ("euclidean", 0.8, 1))],
 )
-def test_a_self_join(measure, recall, k, charted):
+def test_a_self_join(measure, recall, k, approximated):
     rows = rows_of(15_000)
     result, dist = proxsql.knn_join(rows, k=k, measure=measure, recall=recall), true_distances(rows, rows, measure)
     np.fill_diagonal(dist, np.inf)
-    assert recall_of(result, dist, k) >= recall and len(rows) in charted
+    assert recall_of(result, dist, k) >= recall and len(rows) in approximated
     assert result.equals(proxsql.knn_join(rows, k=k, measure=measure, recall=recall, threads=3))
 
 
@@ -74,20 +79,21 @@ UNLIKE = {
 }
 
 
-@pytest.mark.parametrize("change", UNLIKE)
-def test_queries_unlike_the_rows(change, charted):
+@pytest.mark.parametrize("change", ["between", *slow("alike", "noise", "shifted", "stretched")])
+def test_queries_unlike_the_rows(change, approximated):
     rows, queries = rows_of(12_000), UNLIKE[change](rows_of(6000, 1))
     index, dist = proxsql.Index(rows, recall=0.95), true_distances(queries, rows)
     assert recall_of(proxsql.knn_join(queries, rows, k=K, recall=0.95), dist) >= 0.95
     assert recall_of(proxsql.knn_join(queries, index, k=K), dist) >= 0.95
     few = proxsql.knn_join(queries[:CHECKED], index, k=K)
     assert recall_of(few, dist) >= 0.95
-    assert change != "alike" or charted.count(len(queries)) == 2
+    assert change != "alike" or approximated.count(len(queries)) == 2
     assert [each for row in queries[:20] for each in index.nearest(row)] == few[: 20 * K, 1:3].rows()
     assert recall_of(proxsql.knn_join(queries[:CHECKED], index, k=K, recall=1), dist) == 1
 
 
-def test_partitions_conditions_and_rows_without_distances(charted):
+@pytest.mark.slow
+def test_partitions_conditions_and_rows_without_distances(approximated):
     rows, random = rows_of(26_000), np.random.default_rng(0)
     shop, day, home = random.choice(3, len(rows), p=[0.96, 0.03, 0.01]), random.permutation(len(rows)), rows[:, 0] // 4
     rows[5] = np.nan
@@ -98,18 +104,18 @@ def test_partitions_conditions_and_rows_without_distances(charted):
     assert recall_of(result, np.where(day < day[:CHECKED, None], dist, np.inf)) >= 0.9
     result = proxsql.knn_join(table, k=K, partition_by="shop", differ_by="home", recall=0.9, on="v")
     assert recall_of(result, np.where(home != home[:CHECKED, None], dist, np.inf)) >= 0.9
-    assert charted.count((shop == 0).sum() - (shop[5] == 0)) == 2
+    assert approximated.count((shop == 0).sum() - (shop[5] == 0)) == 2
 
 
-@pytest.mark.parametrize("change", ["alike", "noise", "between"])
+@pytest.mark.parametrize("change", ["alike", *slow("noise", "between")])
 def test_single_lookups_on_sketches(change, monkeypatch):
-    monkeypatch.setattr(atlas, "_SKETCHES_FROM_BYTES", 0)
+    monkeypatch.setattr(approximate, "_SKETCHES_FROM_BYTES", 0)
     rows, queries = rows_of(12_000, width=64), UNLIKE[change](rows_of(CHECKED, 1, 64))
     index = proxsql.Index(rows, recall=0.95)
     found = [(row, *each) for row, query in enumerate(queries) for each in index.nearest(query)]
     result = pl.DataFrame(found, ["left_id", "right_id", "dist"], orient="row")
     assert recall_of(result, true_distances(queries, rows)) >= 0.95
-    assert index.snapshot.whole.atlas.one_row(0, K, 0.95, None)._effort.sketches
+    assert index.snapshot.whole.approximate.one_row(0, K, 0.95, None)._effort.sketches
 
 
 def test_an_index_that_changes():
@@ -134,6 +140,7 @@ AWKWARD = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", AWKWARD)
 def test_awkward_rows(change):
     rows = AWKWARD[change](rows_of(10_000))
@@ -142,12 +149,13 @@ def test_awkward_rows(change):
     assert recall_of(proxsql.knn_join(rows, k=K, recall=0.95), dist) >= 0.95
 
 
-def test_small_tables_and_other_measures_stay_exact(charted):
+def test_small_tables_and_other_measures_stay_exact(approximated):
     for rows, options in [(rows_of(500), {}), (rows_of(9000, width=10), {"measure": "manhattan"})]:
         assert proxsql.knn_join(rows, k=3, recall=0.5, **options).equals(proxsql.knn_join(rows, k=3, **options))
-    assert not charted
+    assert not approximated
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bits", [2, 8, 16])
 def test_a_tile_multiplies_exactly(bits):
     random, width, packed = np.random.default_rng(0), 32, max(8 // bits, 1)
@@ -183,4 +191,4 @@ def test_tiles_on_other_processors(features):
         pytest.skip("this processor cannot run them")
     settings = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
     test = f"{__file__}::test_a_tile_multiplies_exactly"
-    subprocess.run([sys.executable, "-m", "pytest", "-q", test], env=settings, check=True)
+    subprocess.run([sys.executable, "-m", "pytest", "-q", "-m", "slow", test], env=settings, check=True)

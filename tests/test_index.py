@@ -62,9 +62,9 @@ def kinds_of_rows():
     maps = [[(word[:2], 1.0), (word[:3], float(at % 4))] for at, word in enumerate(words)]
     return {
         "cosine": random.normal(size=(60, 12)).tolist(),
+        "set_jaccard": [list(word) for word in words],
         "jaccard": (random.random((60, 20)) < 0.4).tolist(),
         "hamming": [list(word) for word in words],
-        "set_jaccard": [list(word) for word in words],
         "haversine": random.uniform(-60, 60, (60, 2)).tolist(),
         "tanimoto": pa.array(maps, pa.map_(pa.string(), pa.float64())),
         "levenshtein": [word[: 2 + at % 4] for at, word in enumerate(words)],
@@ -72,7 +72,9 @@ def kinds_of_rows():
     }
 
 
-@pytest.mark.parametrize("measure", kinds_of_rows())
+@pytest.mark.parametrize(
+    "measure", [pytest.param(name, marks=pytest.mark.slow if at > 1 else ()) for at, name in enumerate(kinds_of_rows())]
+)
 def test_every_kind_of_input(measure, tmp_path):
     table = pa.table({"id": np.arange(60), "v": kinds_of_rows()[measure]})
     index = Index(table[:45], measure=measure)
@@ -220,6 +222,11 @@ def test_a_measure_of_ones_own_is_stored_by_name(tmp_path, monkeypatch):
     proxsql.measure(lambda a, b: abs(a[0] - 2 * b[0]), name="lopsided")
     Index(np.array([[1.0], [4.0]]), measure="lopsided").save(tmp_path / "index")
     assert Index.load(tmp_path / "index").nearest([7]) == [(1, 1.0), (0, 5.0)]
+    proxsql.measure(lambda a, b: a[int(a[0])] + b[0], name="fragile")
+    fragile = Index(np.zeros((2, 1)), measure="fragile")
+    with pytest.raises(ProxsqlError, match=r"Index\.nearest: the measure fragile raised"):
+        fragile.nearest([5])
+    assert fragile.nearest([0]) == [(0, 0.0), (1, 0.0)]
     monkeypatch.setattr(registry, "_BY_NAME", before)
     with pytest.raises(ProxsqlError, match="your own measure 'lopsided'; declare it"):
         Index.load(tmp_path / "index")

@@ -22,6 +22,7 @@ RANDOM = np.random.default_rng(0)
 ROWS, NEW = RANDOM.normal(size=(120, 5)), RANDOM.normal(size=(30, 5))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ours.__all__)
 def test_scikit_learns_own_checks(name):
     check_estimator(getattr(ours, name)(), on_skip=None)
@@ -43,6 +44,7 @@ def test_predictions_equal_scikit_learns(weights):
         assert np.array_equal(own, theirs) if targets is labels and method == "predict" else np.allclose(own, theirs)
 
 
+@pytest.mark.slow
 def test_the_graph_feeds_dbscan_and_tsne():
     for mode in ("distance", "connectivity"):
         own, theirs = (each.KNeighborsTransformer(mode=mode).fit_transform(ROWS) for each in (ours, neighbors))
@@ -87,6 +89,7 @@ def test_kmedoids_assigns_new_rows_under_the_fit():
     assert len(set(zip(model.labels_, kind, strict=True))) == 3 and len(model.cluster_centers_) == 3
 
 
+@pytest.mark.slow
 def test_text_and_sparse_rows():
     names = ours.KNeighborsClassifier(1, measure="fuzzy").fit(pl.DataFrame({"name": ["Ann Lee", "Bo Ek"]}), [0, 1])
     assert names.predict(pl.DataFrame({"name": ["ek, bob"]})).tolist() == [1]

@@ -16,7 +16,7 @@ from proxsql.columns.arrow import whole
 from proxsql.encodings.options import distance_option
 from proxsql.engines.frames.call import Call
 from proxsql.engines.frames.inputs import open_source, read_pairs
-from proxsql.errors import ProxsqlError, blame, whole_number
+from proxsql.errors import ProxsqlError, blame, raise_deferred, whole_number
 from proxsql.index import file
 from proxsql.index.one_row import RowSearch
 from proxsql.index.searching import allowed_by_segment
@@ -49,7 +49,7 @@ class Index:
 
     def _start(self, snapshot: Snapshot, threads: int) -> None:
         self._threads, self._changing = threads, threading.Lock()
-        self._lookup = RowSearch(snapshot, threads)
+        self._search = RowSearch(snapshot, threads)
         self._filter: _Filter | None = None
 
     @classmethod
@@ -61,7 +61,7 @@ class Index:
     @property
     def snapshot(self) -> Snapshot:
         """Its rows at this moment, as the table functions read them."""
-        return self._lookup.snapshot
+        return self._search.snapshot
 
     def __len__(self) -> int:
         return len(self.snapshot)
@@ -77,14 +77,16 @@ class Index:
         >>> proxsql.Index(items, on="v", keep=["price"]).nearest([0, 0], k=1, where=pl.col("price") < 20)
         [(1, 5.0)]
         """
-        lookup = self._lookup
+        search = self._search
         try:  # entering `blame` would take a tenth of the whole search
             if type(k) is not int or not 0 < k < sys.maxsize:
                 k = sys.maxsize if k is None else min(whole_number("k", k), sys.maxsize)
             if radius is not None:
-                radius = distance_option("radius", radius, lookup.snapshot.encoding.options.measure)
-            allowed = None if where is None else self._allowed(lookup.snapshot, where)
-            return lookup.nearest(row, k, math.inf if radius is None else radius, allowed)
+                radius = distance_option("radius", radius, search.snapshot.encoding.options.measure)
+            allowed = None if where is None else self._allowed(search.snapshot, where)
+            found = search.nearest(row, k, math.inf if radius is None else radius, allowed)
+            raise_deferred()
+            return found
         except (ProxsqlError, MemoryError):
             with blame("Index.nearest"):
                 raise
@@ -110,7 +112,7 @@ class Index:
                 raise ProxsqlError(f"the rows have ids in {call.left.id!r}, but the index numbers its rows; drop them")
             table = call.left.read(call.options)
             with self._changing:
-                self._lookup = RowSearch(self.snapshot.add(table, self._workers("Index.add")), self._threads)
+                self._search = RowSearch(self.snapshot.add(table, self._workers("Index.add")), self._threads)
 
     def remove(self, ids: Any) -> None:
         """Remove the rows with these ids. If one is not in the index, that is an error and nothing is removed.
@@ -121,7 +123,7 @@ class Index:
         1
         """
         with blame("Index.remove"), self._changing:
-            self._lookup = RowSearch(self.snapshot.remove(_read_ids(ids), self._workers("Index.remove")), self._threads)
+            self._search = RowSearch(self.snapshot.remove(_read_ids(ids), self._workers("Index.remove")), self._threads)
 
     def only(self, ids: Any) -> "Index":
         """A new Index of the rows with these ids, under the same fit.

@@ -16,7 +16,7 @@ from proxsql.index.segment import Segment
 from proxsql.index.snapshot import Snapshot
 from proxsql.rows.dense import DenseRows
 from proxsql.runtime.workers import Workers
-from proxsql.search.approximate.chart import Request
+from proxsql.search.approximate.cell_search import Request
 from proxsql.search.collect import NO_NEIGHBOUR
 
 _MOST_KEYS_REMEMBERED = 1 << 16
@@ -27,7 +27,7 @@ class RowSearch:
 
     def __init__(self, snapshot: Snapshot, threads: int) -> None:
         self.snapshot, self._threads = snapshot, threads
-        self._recall, self._check = snapshot.encoding.options.recall, snapshot.encoding.options.measure.check
+        self._recall = snapshot.encoding.options.recall
         self._live = [part.live for part in snapshot.parts]
         kind = snapshot.parts[0].segment.table.rows.type
         self._columns, self._has_maps = field_names(kind), is_sparse(kind)
@@ -48,13 +48,11 @@ class RowSearch:
         if len(groups) == 1:
             segment = snapshot.parts[0].segment
             rows, dists = self._search(segment, row, vector, k, radius, groups[0], masks[0])
-            self._check()
             return list(zip(segment.ids_at(rows), dists, strict=True))
         found = []
         for at, (segment, _) in enumerate(snapshot.parts):
             rows, dists = self._search(segment, row, vector, k, radius, groups[at], masks[at])
             found += [(dist, at, each, id) for dist, each, id in zip(dists, rows, segment.ids_at(rows), strict=True)]
-        self._check()
         found.sort()
         if any(a[0] == b[0] and a[1] != b[1] for a, b in pairwise(found)):  # a tie goes to the lower id
             found.sort(key=lambda each: (each[0], snapshot.places[each[1]][each[2]]))
@@ -69,7 +67,7 @@ class RowSearch:
             encoded = encoding.encode_one(row, segment.rows)
             is_plain = type(encoded) is DenseRows and encoded.usable[0] and not encoded.gaps and recall is None
             vector = encoded.values[0].astype(np.float64) if is_plain else None
-        elif recall is not None and (approximate := segment.atlas.one_row(group, k, recall, allowed)):
+        elif recall is not None and (approximate := segment.approximate.one_row(group, k, recall, allowed)):
             return approximate(vector, radius, allowed)
         if vector is not None and (look := segment.lookup) and (quick := look(vector, k, radius, group, allowed)):
             return quick

@@ -13,7 +13,7 @@ from proxsql.rows.comparison import Comparison
 from proxsql.rows.conditions import Conditions, Differing
 from proxsql.rows.groups import NO_GROUP, Groups
 from proxsql.runtime.workers import Workers
-from proxsql.search.approximate.chart import Request
+from proxsql.search.approximate.cell_search import Request
 from proxsql.search.collect import NO_NEIGHBOUR
 from proxsql.search.merging import merged
 from proxsql.search.results import Nearest

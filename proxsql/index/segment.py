@@ -12,8 +12,8 @@ from proxsql.encodings.base import Encoding
 from proxsql.rows.comparison import Comparison
 from proxsql.rows.groups import NO_GROUP, Groups
 from proxsql.runtime.workers import Workers
-from proxsql.search.approximate.atlas import Atlas
-from proxsql.search.approximate.chart import Request
+from proxsql.search.approximate.cell_search import Request
+from proxsql.search.approximate.searcher import ApproximateSearcher
 from proxsql.search.lookup import Lookup
 from proxsql.search.results import Nearest
 from proxsql.search.searcher import Searcher
@@ -30,7 +30,7 @@ class Segment:
         self.groups = np.zeros(len(table), np.int64) if table.partition is None else group_codes([table.partition])[0]
         self.searcher = Searcher(self.rows, self.groups, hint)
         self._comparison = encoding.compare(self.rows, self.rows)
-        self.atlas = Atlas(self._comparison, self.groups, self.searcher)
+        self.approximate = ApproximateSearcher(self._comparison, self.groups, self.searcher)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -39,7 +39,7 @@ class Segment:
         """Build now what the first search would."""
         if len(self):
             self.searcher.build(self._comparison, workers)
-            self.atlas.build(self.encoding.options.recall, workers)
+            self.approximate.build(self.encoding.options.recall, workers)
 
     def nearest(self, request: Request, groups: np.ndarray, recall: float | None, workers: Workers) -> Nearest:
         """`groups` are those of the request's left rows."""
@@ -48,7 +48,7 @@ class Segment:
             both = Groups(left, self.groups, request.conditions)
             return self.searcher.nearest(request.comparison, both, request.k, radius, workers, request.allowed)
 
-        return self.atlas.nearest(request, groups, recall, exact, workers)
+        return self.approximate.nearest(request, groups, recall, exact, workers)
 
     @cached_property
     def lookup(self) -> Lookup | None:

@@ -20,7 +20,7 @@ from proxsql.rows.conditions import Conditions
 from proxsql.rows.groups import NO_GROUP, Groups
 from proxsql.runtime.workers import Workers
 from proxsql.search import search
-from proxsql.search.approximate import atlas
+from proxsql.search.approximate import searcher as approximate
 from proxsql.search.results import Nearest
 from proxsql.tables.conditions import PairRules
 from proxsql.tables.keys import group_codes
@@ -91,7 +91,7 @@ class Problem:
         reach = math.inf if radius is None else radius
         if self.index is not None and (queries := self._queries(groups)):
             return searching.nearest(self.index, queries, k, reach, self.options.recall, self.workers)
-        return atlas.nearest(self.comparison, groups or self.groups, k, reach, self.options.recall, self.workers)
+        return approximate.nearest(self.comparison, groups or self.groups, k, reach, self.options.recall, self.workers)
 
     def within(self, radius: float, groups: Groups | None = None) -> Iterator[np.ndarray]:
         if self.index is not None and (queries := self._queries(groups)):

@@ -117,9 +117,7 @@ class Neighbours(Indexed):
     def _nearest(self, X: Any, n_neighbors: int) -> Nearest:
         problem = self._problem(X)
         with blame(type(self).__name__):
-            found = problem.nearest(self._count(n_neighbors, problem))
-            problem.options.measure.check()
-        return found
+            return problem.nearest(self._count(n_neighbors, problem))
 
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """Each row's distances to its nearest training rows, and their positions; NaN and −1 where it has too few.

@@ -52,9 +52,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, 
         """The cluster of each row's nearest medoid."""
         problem = self._problem(X)
         with blame(type(self).__name__):
-            found = problem.nearest(1)
-            problem.options.measure.check()
-        return found.right
+            return problem.nearest(1).right
 
     def transform(self, X: Any) -> np.ndarray:
         """Each row's distance to each medoid."""

@@ -1,4 +1,4 @@
-"""Searching at a stated recall: each large partition by its chart if that proves quicker, and the rest exactly."""
+"""Searching at a stated recall: each large partition by its cells if that proves quicker, and the rest exactly."""
 
 import math
 import threading
@@ -14,8 +14,8 @@ from proxsql.runtime.memory import require_memory
 from proxsql.runtime.workers import Workers
 from proxsql.search import search
 from proxsql.search.approximate.calibration import Effort, assured_recall, calibrate, sample_size
-from proxsql.search.approximate.chart import Chart, OneRow, Request
-from proxsql.search.approximate.space import Space
+from proxsql.search.approximate.cell_search import CellSearch, OneRow, Request
+from proxsql.search.approximate.euclidean_points import EuclideanPoints
 from proxsql.search.merging import as_table, from_table, merged
 from proxsql.search.radius import widened
 from proxsql.search.results import Nearest
@@ -23,7 +23,7 @@ from proxsql.search.searcher import Searcher
 
 Exact = Callable[[np.ndarray, float], Nearest]  # (each left row's group, radius)
 
-FEWEST_ROWS = 8192
+_FEWEST_ROWS = 8192
 _ROWS_A_NEIGHBOUR = 50
 _EXACT_WORK = 1.6  # of one pair, in estimates
 _BUILDING_WORK = 20  # of one row, in estimates, over the root of the number of rows
@@ -31,7 +31,7 @@ _SAMPLES_IN_A_BATCH = 8  # fewer queries than this many samples cannot pay for m
 _USUAL_SAMPLE = 1024
 _MOSTLY_ALLOWED = 0.7
 _SKETCHES_FROM_BYTES = 1 << 21
-_SKETCH_WORK = 2.5
+_SKETCH_WORK = 2.5  # sketches stay the quicker up to this many times the estimates
 
 
 def nearest(
@@ -43,16 +43,16 @@ def nearest(
         return search.nearest(comparison, groups._replace(left=left), k, radius, workers)
 
     request = Request(comparison, k, radius, None, groups.conditions)
-    return Atlas(comparison, groups.right).nearest(request, groups.left, recall, exact, workers)
+    return ApproximateSearcher(comparison, groups.right).nearest(request, groups.left, recall, exact, workers)
 
 
-class Atlas:
-    """The charts of a table's partitions, made as they are needed. With a `searcher` it is kept for later searches."""
+class ApproximateSearcher:
+    """The cells of a table's partitions, made as they are needed. With `exact`, it is kept for later searches."""
 
-    def __init__(self, comparison: Comparison, groups: np.ndarray, searcher: Searcher | None = None) -> None:
-        self._comparison, self._groups, self._searcher = comparison, groups, searcher
+    def __init__(self, comparison: Comparison, groups: np.ndarray, exact: Searcher | None = None) -> None:
+        self._comparison, self._groups, self._exact = comparison, groups, exact
         self._right: Slots | None = None
-        self._charts: dict[int, Chart] = {}
+        self._cells: dict[int, CellSearch] = {}
         self._usual: dict[tuple[int, int, float], Effort | None] = {}
         self._one_row: dict[tuple[int, int, float], OneRow | None] = {}
         self._last_mask: tuple[np.ndarray | None, bool] = (None, True)
@@ -69,22 +69,22 @@ class Atlas:
         if (
             recall is None
             or recall == 1
-            or not FEWEST_ROWS <= len(self._groups) < 2**32
-            or not Space.serves(comparison)
+            or not _FEWEST_ROWS <= len(self._groups) < 2**32
+            or not EuclideanPoints.serves(comparison)
         ):
             return []
-        return np.flatnonzero(self.right.sizes >= max(FEWEST_ROWS, min(k, 2**32) * _ROWS_A_NEIGHBOUR)).tolist()
+        return np.flatnonzero(self.right.sizes >= max(_FEWEST_ROWS, min(k, 2**32) * _ROWS_A_NEIGHBOUR)).tolist()
 
     def build(self, recall: float | None, workers: Workers) -> None:
         for group in self.large_groups(self._comparison, 1, recall):
-            self.chart(group, workers)
+            self.cells_of(group, workers)
 
-    def chart(self, group: int, workers: Workers) -> Chart:
-        if group not in self._charts:
+    def cells_of(self, group: int, workers: Workers) -> CellSearch:
+        if group not in self._cells:
             with self._building:
-                if group not in self._charts:
-                    self._charts[group] = Chart(self._comparison, self.right.in_group(group), workers)
-        return self._charts[group]
+                if group not in self._cells:
+                    self._cells[group] = CellSearch(self._comparison, self.right.in_group(group), workers)
+        return self._cells[group]
 
     def nearest(
         self, request: Request, groups: np.ndarray, recall: float | None, exact: Exact, workers: Workers
@@ -103,11 +103,11 @@ class Atlas:
         require_memory(len(groups) * request.k * 64, f"a result of {len(groups) * request.k:,} rows", "lower k")
         (right, dist), rest = request.blank(len(groups)), groups.copy()
         for group, effort in efforts.items():
-            chart, rows = self.chart(group, workers), queries[group]
+            cells, rows = self.cells_of(group, workers), queries[group]
             if request.comparison.is_self and np.array_equal(rows, self.right.in_group(group)):
-                rows = chart.cells.ordered_rows  # neighbouring queries then read the same cells
+                rows = cells.ordered_rows  # neighbouring queries then read the same cells
             bounded = request._replace(radius=widened(request.radius))
-            right[rows], dist[rows], _ = chart.search(bounded, rows, effort, workers)
+            right[rows], dist[rows], _ = cells.search(bounded, rows, effort, workers)
             rest[rows] = NO_GROUP
         found, is_whole = from_table(right, dist), (rest[request.comparison.left.usable] == NO_GROUP).all()
         return found if is_whole else merged(found, exact(rest, request.radius), request.k)
@@ -115,7 +115,7 @@ class Atlas:
     def _efforts(
         self, request: Request, queries: dict[int, np.ndarray], recall: float, exact: Exact, workers: Workers
     ) -> dict[int, Effort]:
-        """The effort for each group whose chart meets the recall with less work than an exact search."""
+        """The effort for each group whose cells meet the recall with less work than an exact search."""
         efforts: dict[int, Effort | None] = {}
         samples, sampled = {}, np.full(len(request.comparison.left), NO_GROUP)
         is_plain = not request.conditions and self._allows_most(request.allowed)
@@ -124,9 +124,11 @@ class Atlas:
             efforts[group] = usual = self._usual_effort(group, request.k, recall, workers) if is_plain else None
             if len(rows) < _SAMPLES_IN_A_BATCH * size or (budget := self._budget(request, rows, group)) <= 0:
                 continue
-            sample = _Sample(request._replace(radius=math.inf), self.chart(group, workers), _some(rows, size), budget)
-            if usual:  # the chart has proved itself against exact answers, so its utmost can stand in for them
-                truth = sample.chart.search(sample.request, sample.rows, usual.utmost(), workers)[0]
+            sample = _Sample(
+                request._replace(radius=math.inf), self.cells_of(group, workers), _some(rows, size), budget
+            )
+            if usual:  # the cells have met exact answers before, so their utmost can stand in for them
+                truth = sample.cells.search(sample.request, sample.rows, usual.utmost(), workers)[0]
                 efforts[group] = calibrate(partial(sample.trial, truth, workers), usual, recall, may_lower=False)
             else:
                 samples[group], sampled[sample.rows] = sample, group
@@ -136,7 +138,7 @@ class Atlas:
         return {group: effort for group, effort in efforts.items() if effort is not None}
 
     def _budget(self, request: Request, rows: np.ndarray, group: int) -> float:
-        """The work for one query at which a chart stops being quicker than an exact search."""
+        """The work for one query at which cells stop being quicker than an exact search."""
         right = self.right.in_group(group)
         pairs = float(len(right) if request.allowed is None else np.count_nonzero(request.allowed[right]))
         if request.conditions and request.conditions.windows:  # an exact search skips what lies outside
@@ -144,7 +146,7 @@ class Atlas:
             pairs *= request.conditions.met(random.choice(rows, 4096), random.choice(right, 4096)).mean()
         elif request.comparison.is_self and len(rows) == len(right):
             pairs /= 2
-        building = 0 if self._searcher else _BUILDING_WORK * len(right) ** 1.5 / len(rows)
+        building = 0 if self._exact else _BUILDING_WORK * len(right) ** 1.5 / len(rows)
         return pairs * _EXACT_WORK - building
 
     def _allows_most(self, allowed: np.ndarray | None) -> bool:
@@ -158,12 +160,14 @@ class Atlas:
 
     def _usual_effort(self, group: int, k: int, recall: float, workers: Workers) -> Effort | None:
         """For queries that are too few to measure: the effort that the stored rows need to find each other."""
-        if self._searcher is not None and (group, k, recall) not in self._usual:
+        if self._exact is not None and (group, k, recall) not in self._usual:
             right, sampled = self.right.in_group(group), np.full(len(self._groups), NO_GROUP)
             rows = _some(right, _usual_size(len(right), recall))
+            if len(right) < _SAMPLES_IN_A_BATCH * len(rows):  # so high a recall takes too long to measure
+                return None
             sampled[rows] = group
-            found = self._searcher.nearest(self._comparison, Groups(sampled, self._groups), k, math.inf, workers)
-            sample = _Sample(Request(self._comparison, k), self.chart(group, workers), rows, len(right))
+            found = self._exact.nearest(self._comparison, Groups(sampled, self._groups), k, math.inf, workers)
+            sample = _Sample(Request(self._comparison, k), self.cells_of(group, workers), rows, len(right))
             self._usual[group, k, recall] = sample.effort(found, recall, workers)
         return self._usual.get((group, k, recall))
 
@@ -179,23 +183,23 @@ class Atlas:
     def _quickest_for_one(self, group: int, k: int, usual: Effort, recall: float) -> OneRow:
         """Where a query reads much memory, sketches serve if they meet the recall with not much more work."""
         workers, request, right = Workers(), Request(self._comparison, k), self.right.in_group(group)
-        chart, rows, lighter = self.chart(group, workers), _some(right, _usual_size(len(right), recall)), None
-        work = chart.search(request, rows, usual, workers)[2] / len(rows)
-        if work * chart.space.width > _SKETCHES_FROM_BYTES:
-            truth = chart.search(request, rows, usual.utmost(), workers)[0]
-            trial = partial(_Sample(request, chart, rows, _SKETCH_WORK * work).trial, truth, workers)
+        cells, rows, lighter = self.cells_of(group, workers), _some(right, _usual_size(len(right), recall)), None
+        work = cells.search(request, rows, usual, workers)[2] / len(rows)
+        if work * cells.points.width > _SKETCHES_FROM_BYTES:
+            truth = cells.search(request, rows, usual.utmost(), workers)[0]
+            trial = partial(_Sample(request, cells, rows, _SKETCH_WORK * work).trial, truth, workers)
             lighter = calibrate(trial, usual.on_sketches(), recall)
-        return OneRow(chart, self._comparison, k, lighter or usual)
+        return OneRow(cells, self._comparison, k, lighter or usual)
 
 
 class _Sample(NamedTuple):
     request: Request
-    chart: Chart
+    cells: CellSearch
     rows: np.ndarray
     budget: float
 
     def trial(self, truth: np.ndarray, workers: Workers, effort: Effort) -> tuple[float, float]:
-        found, _, work = self.chart.search(self.request, self.rows, effort, workers)
+        found, _, work = self.cells.search(self.request, self.rows, effort, workers)
         return assured_recall(found, truth), work / len(self.rows) / self.budget
 
     def effort(self, exact: Nearest, recall: float, workers: Workers) -> Effort | None:

@@ -22,7 +22,7 @@ def _is_dot(comparison: Comparison) -> bool:
     return comparison.measure.from_dot is not None and comparison.measure.low == -math.inf
 
 
-class Space:
+class EuclideanPoints:
     """The largest dot product is made a nearest neighbour by one more coordinate, which gives all rows one length."""
 
     def __init__(self, comparison: Comparison, rows: np.ndarray) -> None:

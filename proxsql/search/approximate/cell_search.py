@@ -13,9 +13,9 @@ from proxsql.rows.conditions import Conditions
 from proxsql.runtime.workers import Workers
 from proxsql.search.approximate.calibration import Effort
 from proxsql.search.approximate.cells import Cells
+from proxsql.search.approximate.euclidean_points import EuclideanPoints
 from proxsql.search.approximate.probe import PROBE, search_cells
 from proxsql.search.approximate.sketches import sketched
-from proxsql.search.approximate.space import Space
 from proxsql.search.collect import NO_NEIGHBOUR
 from proxsql.search.lookup import with_one_left_row
 from proxsql.search.radius import widened
@@ -36,10 +36,11 @@ class Request(NamedTuple):
         return np.full((count, self.k), NO_NEIGHBOUR), np.full((count, self.k), np.nan)
 
 
-class Chart:
+class CellSearch:
     def __init__(self, comparison: Comparison, rows: np.ndarray, workers: Workers) -> None:
-        self.space = Space(comparison, rows)
-        self.cells = Cells(self.space.stored(comparison.right, rows, workers), rows, workers)
+        self.points = EuclideanPoints(comparison, rows)
+        self.cells = Cells(self.points.stored(comparison.right, rows, workers), rows, workers)
+        self.ordered_rows = self.cells.ordered_rows
 
     @cached_property
     def _sketches(self) -> Record:
@@ -67,7 +68,7 @@ class Chart:
         probe, (right, dist) = self.record(request, effort, workers), request.blank(len(rows))
 
         def run(part: slice) -> int:
-            points = self.space.queries(request.comparison.left, rows[part])
+            points = self.points.queries(request.comparison.left, rows[part])
             return search_cells(probe.value, points, rows[part], right[part], dist[part])
 
         rounds = math.ceil(len(rows) * self.cells.count / _PLANES_IN_A_TASK / workers.threads)
@@ -77,15 +78,15 @@ class Chart:
 
 
 class OneRow:
-    """Searches a chart for one vector at a time, on records that each thread sets up once."""
+    """Searches the cells for one vector at a time, on records that each thread sets up once."""
 
-    def __init__(self, chart: Chart, comparison: Comparison, k: int, effort: Effort) -> None:
-        self._chart, self._comparison, self._k, self._effort = chart, comparison, k, effort
+    def __init__(self, cells: CellSearch, comparison: Comparison, k: int, effort: Effort) -> None:
+        self._cells, self._comparison, self._k, self._effort = cells, comparison, k, effort
         self._local = threading.local()
 
     def _set_up(self) -> tuple[Any, ...]:
         request = Request(with_one_left_row(self._comparison), self._k)
-        record, point = self._chart.record(request, self._effort, Workers()), self._chart.space.room(1)
+        record, point = self._cells.record(request, self._effort, Workers()), self._cells.points.room(1)
         return record, request.comparison.left.values, point, np.zeros(1, np.int64), *request.blank(1)
 
     def __call__(self, vector: np.ndarray, radius: float, allowed: np.ndarray | None) -> tuple[list[int], list[float]]:
@@ -96,7 +97,7 @@ class OneRow:
             record.update(radius=widened(radius), allowed=0 if allowed is None else allowed)
         values[0] = vector
         right.fill(NO_NEIGHBOUR)
-        search_cells(record.value, self._chart.space.place(values, point, True), first_row, right, dist)
+        search_cells(record.value, self._cells.points.place(values, point, True), first_row, right, dist)
         rows = right[0].tolist()
         count = len(rows) if rows[-1] != NO_NEIGHBOUR else rows.index(NO_NEIGHBOUR)
         return rows[:count], dist[0, :count].tolist()
