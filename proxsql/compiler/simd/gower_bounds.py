@@ -28,6 +28,7 @@ _SUMS = ("unlike", "compared", "shared")
 # `columns` holds the right slots' points, an axis every `stride` values.
 STRIP = layout(
     "width scales values weights parts part_count columns stride varying varying_count stack",
+    "searched reach",  # a walk proposes the slots whose bounds lie between these
     limits=np.dtype((np.float64, LANES)),
     needs=np.dtype((np.float64, LANES)),  # the least weight that a row must share
     unlike=np.dtype((np.float64, LANES)),  # the sums over a leaf's constant axes

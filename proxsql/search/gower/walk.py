@@ -6,14 +6,7 @@ import numpy as np
 
 from proxsql.compiler.addresses import call_int, layout, lowest_bit, scratch, view
 from proxsql.compiler.jit import helper, inline, loop
-from proxsql.compiler.simd.gower_bounds import (
-    EDGE,
-    LANES,
-    PART,
-    STRIP,
-    TABLE_ROWS,
-    WORD,
-)
+from proxsql.compiler.simd.gower_bounds import EDGE, LANES, PART, STRIP, TABLE_ROWS, WORD
 from proxsql.search.collect import SEARCH, UNKNOWN, confirm, item, limit_of, stopped
 from proxsql.search.gower.boxes import LEAF_ROWS, NODE
 
@@ -40,11 +33,11 @@ def _mark_items(tree: Any, strip: Any, first: int, count: int, present: int) -> 
 
 @inline
 def _read_limit(search: Any, tree: Any, strip: Any, first: int, lane: int) -> None:
-    strip.limits[lane] = min(limit_of(search, first + lane), 1 + 1e-9) + tree.slack
+    strip.limits[lane] = min(limit_of(search, first + lane), min(strip.reach, 1.0) * (1 + 1e-9)) + tree.slack + 1e-12
 
 
 @helper
-def _load(search: Any, tree: Any, strip: Any, first: int, count: int) -> None:
+def _load(tree: Any, strip: Any, first: int, count: int) -> None:
     values, weights = (
         view(strip.values, np.float64, strip.width * LANES),
         view(strip.weights, np.float64, strip.width * LANES),
@@ -57,8 +50,6 @@ def _load(search: Any, tree: Any, strip: Any, first: int, count: int) -> None:
             values[axis * LANES + lane], weights[axis * LANES + lane] = value if value == value else 0.0, weight
             known += weight
         strip.needs[lane] = max(tree.cover * known, tree.least)
-        if lane < count:
-            _read_limit(search, tree, strip, first, lane)
 
 
 @inline
@@ -70,60 +61,87 @@ def _could_win_a_tie(search: Any, first: int, lanes: int, row: int) -> bool:
 
 
 @helper
-def _confirm_best_first(search: Any, a: int, leaf: Any, near: int, bounds: int, step: int, slack: float) -> None:
+def _confirm_best_first(
+    search: Any, a: int, leaf: Any, near: int, bounds: int, step: int, strip: Any, slack: float
+) -> None:
     """The nearest slots tighten the limit, which spares most of the others a true distance."""
     near &= -1 if leaf.stop - leaf.first == LEAF_ROWS else (1 << leaf.stop - leaf.first) - 1
     while near:
-        best, rest, limit = lowest_bit(near), near if search.k else 0, limit_of(search, a) + slack
+        best, rest, limit = lowest_bit(near), near if search.k else 0, min(limit_of(search, a) + slack, strip.reach)
         least = np.inf
         while rest:
             at, rest = lowest_bit(rest), rest & rest - 1
             bound = item(bounds, np.float64, at * step)
-            near &= ~((bound > limit) << at)
-            best, least = (at, bound) if bound < least else (best, least)
+            if not strip.searched < bound <= limit:
+                near &= ~(1 << at)
+            elif bound < least:
+                best, least = at, bound
         if near >> best & 1 and (not search.mirror or leaf.first + best > a):
             confirm(search, a, leaf.first + best, UNKNOWN)
         near &= ~(1 << best)
 
 
-def walk(search_address: int, tree_address: int, address: int, start: int, stop: int, group: int) -> int:
-    """Search one group's tree for some left slots, depth first and the nearer child first."""
-    search, tree = view(search_address, SEARCH, 1)[0], view(tree_address, TREE, 1)[0]
+@helper
+def _descend(search: Any, tree: Any, address: int, first: int, group: int) -> None:
+    """Depth first, and the nearer child first."""
     strip, nodes = view(address, STRIP, 1)[0], view(tree.nodes, NODE, tree.node_count)
     values, stack = view(strip.values, np.float64, strip.width * LANES), view(strip.stack, np.int64, tree.node_count)
     bounds, found = scratch(_BOUNDS), scratch(LANES)
+    stack[0], depth = group, 1
+    while depth and not stopped(search):
+        depth -= 1
+        node = nodes[stack[depth]]
+        if search.mirror and node.stop <= first:
+            continue
+        box = tree.boxes + stack[depth] * strip.width * _EDGE_BYTES
+        lanes = call_int(tree.box, address, box)
+        if not lanes or (search.k and not _could_win_a_tie(search, first, lanes, node.lowest_row)):
+            continue
+        if node.lower:
+            upper_is_nearer = values[node.axis * LANES + lowest_bit(lanes)] >= node.pivot
+            stack[depth], stack[depth + 1] = node.lower + 1 - upper_is_nearer, node.lower + upper_is_nearer
+            depth += 2
+            continue
+        call_int(tree.leaf, address, box)
+        if strip.part_count:
+            call_int(tree.rows, address, node.first, node.stop, bounds, found)
+        while lanes:
+            lane, lanes = lowest_bit(lanes), lanes & lanes - 1
+            if strip.part_count:
+                near, own, step = item(found, np.int64, lane), bounds + 8 * lane, LANES
+            else:
+                near, own, step = call_int(tree.rows, address, lane, node.first, node.stop, bounds), bounds, 1
+            if near:
+                _confirm_best_first(search, first + lane, node, near, own, step, strip, tree.slack)
+                _read_limit(search, tree, strip, first, lane)
+
+
+def walk(search_address: int, tree_address: int, address: int, start: int, stop: int, group: int) -> int:
+    """Search one group's tree for some left slots.
+
+    A strip first looks only as far as the one before it had to, which spares it many neighbours that would not last.
+    """
+    search, tree = view(search_address, SEARCH, 1)[0], view(tree_address, TREE, 1)[0]
+    strip, guess = view(address, STRIP, 1)[0], np.inf
     for first in range(start, stop, LANES):
         count = min(LANES, stop - first)
-        _load(search, tree, strip, first, count)
+        _load(tree, strip, first, count)
         _mark_items(tree, strip, first, count, 1)
-        stack[0], depth = group, 1
-        while depth and not stopped(search):
-            depth -= 1
-            node = nodes[stack[depth]]
-            if search.mirror and node.stop <= first:
-                continue
-            box = tree.boxes + stack[depth] * strip.width * _EDGE_BYTES
-            lanes = call_int(tree.box, address, box)
-            if not lanes or (search.k and not _could_win_a_tie(search, first, lanes, node.lowest_row)):
-                continue
-            if node.lower:
-                upper_is_nearer = values[node.axis * LANES + lowest_bit(lanes)] >= node.pivot
-                stack[depth], stack[depth + 1] = node.lower + 1 - upper_is_nearer, node.lower + upper_is_nearer
-                depth += 2
-                continue
-            call_int(tree.leaf, address, box)
-            if strip.part_count:
-                call_int(tree.rows, address, node.first, node.stop, bounds, found)
-            while lanes:
-                lane, lanes = lowest_bit(lanes), lanes & lanes - 1
-                if strip.part_count:
-                    near, own, step = item(found, np.int64, lane), bounds + 8 * lane, LANES
-                else:
-                    near, own, step = call_int(tree.rows, address, lane, node.first, node.stop, bounds), bounds, 1
-                if near:
-                    _confirm_best_first(search, first + lane, node, near, own, step, tree.slack)
-                    _read_limit(search, tree, strip, first, lane)
+        strip.reach = -1.0
+        for reach in (guess, np.inf):
+            strip.searched, strip.reach, is_done = strip.reach, reach, True
+            for lane in range(count):
+                _read_limit(search, tree, strip, first, lane)
+                if limit_of(search, first + lane) + tree.slack <= strip.searched:
+                    strip.needs[lane] = np.inf
+                is_done &= strip.needs[lane] == np.inf
+            if not is_done:
+                _descend(search, tree, address, first, group)
         _mark_items(tree, strip, first, count, 0)
+        if search.k and not strip.part_count:  # a second look at texts would cost as much as the first
+            guess = 0.0
+            for lane in range(count):
+                guess = max(guess, 1.1 * limit_of(search, first + lane) + tree.slack)
     return 0
 
 

@@ -30,7 +30,7 @@ from proxsql.search.gower.walk import TREE, walk, walk_blocks
 from proxsql.search.one_row import OneRow, OneRowStrategy
 from proxsql.search.strategy import Job, Limit, Plan, tasks_by_rows
 
-_PAIRS_IN_A_TASK = 1 << 25
+_STRIPS_IN_A_TASK = 64
 _SORTED_ASIDE_FROM = 1 << 20
 
 
@@ -130,8 +130,8 @@ class GowerTree(OneRowStrategy):
             strip, groups = self._strip(parts), left.starts.searchsorted(blocks[:, 0], "right") - 1
             walk_blocks(of_integers(walk), int(search["address"]), tree.address, strip.address, blocks, groups)
 
-        strips = np.clip(_PAIRS_IN_A_TASK // (LANES * self.right.sizes.max() * (1 + len(parts))), 8, 64)
-        return Plan(left, tasks_by_rows(kernel, left, self.right, LANES * int(strips), job.mirror and job.k is None))
+        strips = _STRIPS_IN_A_TASK // (8 if len(parts) else 1)
+        return Plan(left, tasks_by_rows(kernel, left, self.right, LANES * strips, job.mirror and job.k is None))
 
 
 def _in_cache_lines(words: int) -> np.ndarray:
