@@ -408,3 +408,54 @@ def test_a_relations_odd_types_and_names_come_back():
     found = proxsql.knn_outliers(points, on="x", k=1, keep=points.columns[2:])
     assert found.select("* EXCLUDE score").fetchall() == points.select("* EXCLUDE x").fetchall()
     assert found.types[2:] == points.types[2:]
+
+
+MONTHS = pd.DataFrame({"month": pd.period_range("2020-01", periods=4, freq="M"), "x": X})
+
+
+@pytest.mark.parametrize("kind", ["polars", "lazy", "relation"])
+def test_periods_of_other_are_text_in_frames_that_lack_them(kind):
+    asked = as_frame(kind, pa.table({"x": [10.2, None]}))
+    for other, given in ((MONTHS, {"other_id": "month"}), (proxsql.Index(MONTHS, id="month"), {})):
+        assert columns(proxsql.knn_join(asked, other, k=1, **given))["right_id"] == ["2020-02", None]
+
+
+def test_uuids_of_other_are_text_in_polars():
+    ids = [uuid.UUID(int=each) for each in range(4)]
+    found = proxsql.knn_join(pl.DataFrame({"x": [10.2]}), pd.DataFrame({"id": ids, "x": X}), k=1)
+    assert found["right_id"].to_list() == [str(ids[1])]
+
+
+@pytest.mark.parametrize("role", [{"before": "month"}, {"partition_by": "month"}, {"measure": "gower"}])
+def test_periods_meet_only_their_own_frequency(role):
+    assert len(proxsql.knn_join(MONTHS, MONTHS.copy(), k=1, **role)) == 4
+    with pytest.raises(ProxsqlError, match=r"'month' holds period\[M\] in data and period\[D\] in other"):
+        proxsql.knn_join(MONTHS, MONTHS.assign(month=MONTHS["month"].dt.asfreq("D")), k=1, **role)
+
+
+def test_an_index_gives_a_multiindex_back_as_tuples():
+    rows = pd.DataFrame({"shop": list("aabb"), "year": [1, 2, 1, 2], "x": X}).set_index(["shop", "year"])
+    assert proxsql.knn_join(rows, proxsql.Index(rows), k=1)["right_id"].tolist() == rows.index.tolist()
+
+
+@pytest.mark.parametrize("cells", [[1.5, 7], [True, False], [datetime.date(2024, 1, day) for day in (1, 9)]])
+def test_blank_text_among_other_objects_is_a_gap(cells):
+    rows = pd.DataFrame({"x": X, "typed": pd.Series([*cells, "", " "], dtype=object)})
+    assert proxsql.knn_impute(rows, k=1)["typed"].tolist() == cells * 2
+
+
+def test_the_error_says_why_no_column_is_left():
+    with pytest.raises(ProxsqlError, match=r"another role \('name'\) is compared only if on= names it"):
+        proxsql.knn_join(pd.DataFrame({"name": ["a", "b"]}), k=1, measure="fuzzy", keep="name")
+
+
+def test_imputed_periods_stay_periods():
+    rows = MONTHS.assign(month=MONTHS["month"].mask([True, False, False, False]))
+    filled = proxsql.knn_impute(rows, k=3)["month"]
+    assert filled.tolist() == [pd.Period("2020-03"), *MONTHS["month"][1:]]
+    assert filled.dtype == "period[M]"
+
+
+def test_a_categorical_key_is_not_compared_as_a_number():
+    with pytest.raises(ProxsqlError, match="'customer_id' is named like a key"):
+        proxsql.knn_join(pd.DataFrame({"customer_id": pd.Categorical([1, 2, 900, 901]), "x": X}), k=1)

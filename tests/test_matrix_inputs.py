@@ -158,3 +158,20 @@ def test_distance_needs_a_fit_from_a_table():
             proxsql.distance(a, b, measure)
     with pytest.raises(ProxsqlError, match="distance: unequal lengths"):
         proxsql.distance([1], [1, 2])
+
+
+def test_a_dense_array_beside_a_sparse_matrix_is_the_same_kind_of_set():
+    expected = cdist(COUNTS[:3] > 0, COUNTS > 0, "jaccard")
+    assert proxsql.matrix(COUNTS[:3], sparse.csr_array(COUNTS), measure="set_jaccard") == approx(expected)
+    assert proxsql.matrix(sparse.coo_array(COUNTS[:3]), COUNTS, measure="set_jaccard") == approx(expected)
+
+
+@pytest.mark.parametrize("measure", ["cosine", "set_jaccard"])
+@pytest.mark.parametrize("layout", [sparse.csr_array, np.array])
+def test_sparse_matrices_of_different_widths_are_refused(measure, layout):
+    with pytest.raises(ProxsqlError, match="data has 14 columns and other has 15"):
+        proxsql.knn_join(layout(COUNTS[:, 1:]), sparse.csr_array(COUNTS), k=1, measure=measure)
+
+
+def test_two_labels_have_a_nominal_distance():
+    assert [proxsql.distance("Red", label, "nominal") for label in ("red ", "blue")] == [0, 1]

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from proxsql.encodings.base import InMemory, Options
-from proxsql.encodings.foreign import takes_maps, takes_sets
 from proxsql.encodings.options import read_options
 from proxsql.encodings.registry import encoding_of, fit
+from proxsql.encodings.sparse_inputs import takes_maps, takes_sets
 from proxsql.engines.frames.inputs import library_of
 from proxsql.engines.frames.objects import as_maps, from_objects, is_missing
 from proxsql.errors import ProxsqlError, blame
@@ -49,13 +49,13 @@ def distance(
             raise ProxsqlError(f"{options.measure.name} is fitted on a table, and two rows are too few; {remedy}")
         if is_missing(a) or is_missing(b):
             return None
-        columns = _as_columns([_plain(each) for each in (a, b)], options)
+        rows = [[each] if only_labels and isinstance(each, str) else _plain(each) for each in (a, b)]
+        columns = _as_columns(rows, options)
         if only_labels:  # the two rows' own labels are all that there is to fit
             encoding = fit(options, [InMemory(column, Workers()) for column in columns])
         else:
             encoding = encoding_of(options.measure, columns).for_scalars(options, columns)
         [dist] = encoding.comparison_of(columns, Workers()).distances(np.zeros(1), np.zeros(1))
-        options.measure.check()
         return None if np.isnan(dist) else float(dist)
 
 

@@ -32,6 +32,11 @@ def is_bit(kind: pa.DataType) -> bool:
     return getattr(kind, "type_name", None) == "bit"
 
 
+def is_period(kind: pa.DataType) -> bool:
+    """pandas' periods, which Arrow holds as counts."""
+    return getattr(kind, "extension_name", None) == "pandas.period"
+
+
 def is_packed(kind: pa.DataType) -> bool:
     return is_bit(kind) or kind in (pa.binary(), pa.large_binary())
 

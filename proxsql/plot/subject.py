@@ -97,10 +97,7 @@ def read(
         # Without `order`, an operation's row numbers are these tables' and not the input's.
         left, *others = (replace(table, order=None) for table in problem.tables)
         problem = replace(problem, left=left, other=others[0] if others else None)
-        try:
-            yield Subject(call, problem, names)
-        finally:
-            problem.options.measure.check()  # a user's measure reports its failure afterwards
+        yield Subject(call, problem, names)
 
 
 def _names(roles: Input, as_read: Table, by_id: Table) -> pa.Array:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from proxsql.encodings.base import Options
-from proxsql.encodings.foreign import sparse_rows
+from proxsql.encodings.sparse_inputs import sparse_rows
 from proxsql.errors import ProxsqlError
 
 
@@ -32,6 +32,26 @@ def numpy_table(array: np.ndarray, by_column: bool) -> pa.Table:
 def _require_rows_and_columns(array: Any) -> None:
     if array.ndim != 2 or array.shape[1] == 0:
         raise ProxsqlError(f"the array has shape {array.shape}; it needs one row for each item and at least one column")
+
+
+def is_sparse_matrix(data: Any) -> bool:
+    return hasattr(type(data), "tocsr")
+
+
+def as_sparse_as(array: np.ndarray, matrix: Any) -> Any:
+    """A dense array in the form of the sparse matrix that it meets."""
+    _require_rows_and_columns(array)
+    return type(matrix.tocsr())(np.nan_to_num(array))
+
+
+def require_same_width(data: Any, other: Any) -> None:
+    """Sparse rows do not show their width, and columns from two vocabularies would pair by accident."""
+    widths = [each.shape[-1] for each in (data, other) if is_sparse_matrix(each) or isinstance(each, np.ndarray)]
+    if len(set(widths)) > 1:
+        raise ProxsqlError(
+            f"data has {widths[0]} columns and other has {widths[1]}; build both with the same columns, "
+            "as one fitted vectorizer does"
+        )
 
 
 def sparse_table(matrix: Any, options: Options, *, beside_dense: bool) -> pa.Table:

@@ -11,12 +11,13 @@ import pyarrow as pa
 from proxsql.columns.arrow import is_sparse
 from proxsql.encodings.options import read_options
 from proxsql.encodings.precomputed import PRECOMPUTED
+from proxsql.encodings.sparse_inputs import takes_sets
 from proxsql.engines.frames import precomputed, roles
-from proxsql.engines.frames.arrays import sparse_table
+from proxsql.engines.frames.arrays import as_sparse_as, is_sparse_matrix, require_same_width, sparse_table
 from proxsql.engines.frames.collations import Collations
-from proxsql.engines.frames.inputs import array_source, library_of, like_ids, open_source
+from proxsql.engines.frames.inputs import array_source, like_ids, open_source
 from proxsql.engines.frames.reading import Input
-from proxsql.engines.frames.sides import Sides
+from proxsql.engines.frames.sides import Sides, require_like_periods
 from proxsql.engines.frames.source import Source
 from proxsql.errors import ProxsqlError, unknown, whole_number
 from proxsql.index.snapshot import Snapshot
@@ -65,6 +66,9 @@ class Call:
             self.left = self.right = sides.of_one(source)
         elif self.snapshot is None:
             self.left, self.right = sides.of_two(source, self._open(other, data))
+            require_like_periods(self.left, self.right)
+            if is_sparse_matrix(data) or is_sparse_matrix(other):
+                require_same_width(data, other)
         else:
             self.left, self.right = sides.with_index(source, self.snapshot)
         self._check_kept()
@@ -80,7 +84,10 @@ class Call:
     def _open(self, data: Any, beside: Any) -> Source:
         if self.options.measure is PRECOMPUTED and isinstance(data, np.ndarray):
             return array_source(precomputed.row_numbers(data))
-        if library_of(data) != "scipy" or not hasattr(data, "tocsr"):
+        is_numbers = isinstance(data, np.ndarray) and data.dtype.kind in "biuf"
+        if is_numbers and is_sparse_matrix(beside) and takes_sets(self.options):  # its cells are not a set's elements
+            data = as_sparse_as(data, beside)
+        if not is_sparse_matrix(data):
             return open_source(data, by_column=self._by_column)
         if self.options.measure is PRECOMPUTED:
             raise ProxsqlError(
@@ -89,7 +96,7 @@ class Call:
         if self.snapshot is not None:
             beside_dense = not is_sparse(self.snapshot.parts[0].segment.table.rows.type)
         else:
-            beside_dense = beside is not None and library_of(beside) != "scipy"
+            beside_dense = beside is not None and not is_sparse_matrix(beside)
         return array_source(sparse_table(data, self.options, beside_dense=beside_dense))
 
     def _check_kept(self) -> None:

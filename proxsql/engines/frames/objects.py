@@ -22,7 +22,13 @@ def from_objects(cells: Sequence[Any], name: str) -> pa.Array:
     try:
         return pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError) as error:
+        if any(map(_is_blank, cells)):  # a spreadsheet's gap, among numbers, dates or booleans
+            return from_objects([None if _is_blank(cell) else cell for cell in cells], name)
         raise of_several_types(name, error) from None
+
+
+def _is_blank(cell: Any) -> bool:
+    return isinstance(cell, str) and not cell.strip()
 
 
 def as_maps(cells: Sequence[Any], name: str, *, even_if_alike: bool) -> pa.Array | None:
@@ -33,7 +39,7 @@ def as_maps(cells: Sequence[Any], name: str, *, even_if_alike: bool) -> pa.Array
     missing = []
     for cell in cells:
         missing.append(not isinstance(cell, Mapping))
-        if missing[-1] and not is_missing(cell):
+        if missing[-1] and not (is_missing(cell) or _is_blank(cell)):
             return None
     dicts = [cell for cell in cells if isinstance(cell, Mapping)]
     if not dicts or not (even_if_alike or any(each.keys() != dicts[0].keys() for each in dicts)):

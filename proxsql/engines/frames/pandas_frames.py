@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from proxsql.columns.arrow import Column, present
+from proxsql.columns.arrow import Column, is_period, present
 from proxsql.engines.frames.objects import from_objects, of_several_types
 from proxsql.engines.frames.source import BATCH_ROWS, Origin, Picked, Result, Source
 from proxsql.engines.frames.widening import was_widened
@@ -42,7 +43,7 @@ class PandasSource(Source):
         names = self.data.index.names
         if None in names:
             return None
-        return str(names[0]) if len(names) == 1 else f"({', '.join(map(str, names))})"
+        return str(names[0]) if len(names) == 1 else _name_of_levels(names)
 
     @cached_property
     def names(self) -> list[str]:
@@ -85,6 +86,11 @@ class PandasSource(Source):
     def field(self, name: str) -> pa.Field:
         return pa.field(name, self.read([name])[0].type)
 
+    def periods(self, names: Sequence[str]) -> dict[str, str]:
+        kinds = dict(zip(self.columns, self.data.dtypes.to_numpy(), strict=True))
+        kinds |= {name: self.series(name).dtype for name in self._levels}
+        return {name: str(kinds[name]) for name in names if isinstance(kinds.get(name), pd.PeriodDtype)}
+
     def aligned(self, values: Any) -> Any:
         index = self.data.index
         if not isinstance(values, pd.Series) or values.index.equals(index):
@@ -122,6 +128,10 @@ class PandasSource(Source):
     def _no_rows(result: Result) -> dict[str, Any]:
         empty = {field.name: pa.nulls(0, field.type) for field in result.schema()}
         return empty | {name: Picked(empty[name], pa.nulls(0, pa.int64())) for name in result.origins}
+
+
+def _name_of_levels(names: Sequence[Any]) -> str:
+    return f"({', '.join(map(str, names))})"
 
 
 def _as_arrow(series: pd.Series | pd.Index, name: str) -> Column:
@@ -163,6 +173,8 @@ def _take(series: pd.Series | pd.Index, rows: np.ndarray) -> pd.Series:
 
 def _like(values: pa.Array, old: Any, old_type: pa.DataType) -> pd.Series:
     """The filled column, in the type that it had where that can hold it."""
+    if is_period(old_type):  # a mean of their counts is rounded, as one of dates is
+        return old_type.wrap_array(pc.round(values).cast(pa.int64())).to_pandas()
     new, kind = pd.Series(_as_pandas(values)), old.dtype
     if isinstance(kind, pd.CategoricalDtype):
         if isinstance(kind.categories, pd.IntervalIndex):
@@ -189,7 +201,11 @@ def _column(parts: list[Any], kind: pa.DataType | Origin) -> Any:
         rows = [(part.rows.fill_null(-1) if part.rows.null_count else part.rows).to_numpy() for part in parts]
         return _take(kind.source.series(kind.name), np.concatenate(rows))
     arrays = [part.as_arrow() if isinstance(part, Picked) else part for part in parts]
-    return _as_pandas(arrays[0] if len(arrays) == 1 else pa.chunked_array(arrays))
+    column = arrays[0] if len(arrays) == 1 else pa.chunked_array(arrays)
+    if isinstance(kind, Origin) and pa.types.is_struct(column.type) and kind.name == _name_of_levels(column.type.names):
+        # An Index holds a MultiIndex's ids as structs.
+        return pd.Series([each and tuple(each.values()) for each in column.to_pylist()], dtype=object)
+    return _as_pandas(column)
 
 
 def _as_pandas(column: Column) -> Any:

@@ -10,9 +10,9 @@ import polars.selectors as cs
 import pyarrow as pa
 from polars.io.plugins import register_io_source
 
-from proxsql.columns.arrow import Column
+from proxsql.columns.arrow import Column, is_period
 from proxsql.engines.frames.polars_values import to_arrow
-from proxsql.engines.frames.source import BATCH_ROWS, Result, Source, as_arrow
+from proxsql.engines.frames.source import BATCH_ROWS, Origin, Result, Source, as_arrow
 from proxsql.engines.frames.widening import was_widened
 
 _PLAIN_NUMBERS = {pl.Float32, pl.Float64, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32}
@@ -31,10 +31,18 @@ def _frame(data: pa.Table | pa.RecordBatch, result: Result) -> pl.DataFrame:
     return frame
 
 
+def _is_unknown_to_polars(origin: Origin) -> bool:
+    kind = origin.source.field(origin.name).type
+    return is_period(kind) or kind == pa.uuid()
+
+
 class ArraySource(Source):
     """An array, already wrapped as an Arrow table, whose results are Polars frames."""
 
     has_names = False
+
+    def lacks(self, origin: Origin) -> bool:
+        return _is_unknown_to_polars(origin)
 
     def deliver(self, result: Result) -> Any:
         return _frame(result.table(), result)
@@ -87,6 +95,9 @@ class PolarsSource(Source):
         frame = frame if sort_by is None else frame.sort(pl.nth(names.index(sort_by)))
         for batch in frame.collect_batches(chunk_size=BATCH_ROWS):
             yield pa.table([to_arrow(column) for column in batch], names)
+
+    def lacks(self, origin: Origin) -> bool:
+        return _is_unknown_to_polars(origin)
 
     def expand(self, on: Any) -> Any:
         return cs.expand_selector(self.schema, on) if cs.is_selector(on) else on

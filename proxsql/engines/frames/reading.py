@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from proxsql.encodings.foreign import takes_maps, takes_sets
 from proxsql.encodings.options import Options
+from proxsql.encodings.sparse_inputs import takes_maps, takes_sets
 from proxsql.engines.frames.arrays import as_vectors
 from proxsql.engines.frames.objects import as_maps
 from proxsql.engines.frames.source import Origin, Source
@@ -35,6 +35,11 @@ class Input:
     def columns(self) -> list[str]:
         """Every column that has a role."""
         return list(dict.fromkeys([*self.on, *self._beside_on]))
+
+    @property
+    def meeting(self) -> list[str]:
+        """The columns whose values are compared with the other side's."""
+        return [*self.partition, *self.conditions.values(), *self.on]
 
     @property
     def _beside_on(self) -> list[str]:

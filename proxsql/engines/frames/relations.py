@@ -10,9 +10,9 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from proxsql.columns.arrow import Column, is_list, ragged, whole
+from proxsql.columns.arrow import Column, is_list, is_period, ragged, whole
 from proxsql.engines.frames.duckdb_values import as_bits, enum_in_order
-from proxsql.engines.frames.source import BATCH_ROWS, Result, Source, as_arrow
+from proxsql.engines.frames.source import BATCH_ROWS, Origin, Result, Source, as_arrow
 from proxsql.engines.frames.widening import was_widened
 
 HELD_BYTES = 1 << 26
@@ -102,6 +102,9 @@ class RelationSource(Source):
 
     def field(self, name: str) -> pa.Field:
         return self._project([name]).limit(0).to_arrow_table().schema.field(0)
+
+    def lacks(self, origin: Origin) -> bool:
+        return is_period(origin.source.field(origin.name).type)
 
     def collation(self, name: str) -> Callable[[pa.Array], pa.Array] | None:
         kind = str(self.sql_types[name])

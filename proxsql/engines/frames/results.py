@@ -1,15 +1,17 @@
 """Running an operation on frames, and putting the inputs' own values into its result."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
+from proxsql.columns.arrow import is_period, present
 from proxsql.engines.frames import filling, streaming
 from proxsql.engines.frames.call import Call
 from proxsql.engines.frames.inputs import read_pairs
 from proxsql.engines.frames.reading import Input
-from proxsql.engines.frames.source import Batch, Origin, Picked, Result
+from proxsql.engines.frames.source import Batch, Origin, Picked, Result, Source
 from proxsql.errors import ProxsqlError, blame
 from proxsql.operations.joins import PAIRWISE
 from proxsql.operations.operation import Operation, Taken
@@ -52,7 +54,30 @@ def run(operation: Operation, data: Any, other: Any, keywords: Mapping[str, Any]
                         yield _with_values(operation, call, batch, tables, kept)
 
         columns = _columns(operation, call, kept)
-        return source.deliver(Result(columns, batches, operation.per_row, operation is PAIRWISE, in_parts))
+        result = Result(columns, batches, operation.per_row, operation is PAIRWISE, in_parts)
+        return source.deliver(_in_types_of(source, result))
+
+
+def _in_types_of(source: Source, result: Result) -> Result:
+    """Values of `other` become text if this kind of frame lacks their type, and would show counts or bytes."""
+    names = [
+        name
+        for name, origin in result.origins.items()
+        if type(origin.source) is not type(source) and source.lacks(origin)
+    ]
+
+    def batches(streams: bool) -> Iterator[Batch]:
+        for batch in result.batches(streams):
+            yield batch | {name: _as_text(batch[name]) for name in names}
+
+    columns = result.columns | dict.fromkeys(names, pa.string())
+    return replace(result, columns=columns, batches=batches) if names else result
+
+
+def _as_text(column: Picked) -> pa.Array:
+    values = column.as_arrow()
+    cells = values.to_pandas() if is_period(values.type) else values.to_pylist()
+    return pa.array(list(map(str, cells)), pa.string(), mask=~present(values))
 
 
 def kept_columns(operation: Operation, call: Call) -> Kept:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from proxsql.columns.arrow import is_number
 from proxsql.columns.names import find_column
@@ -102,14 +103,21 @@ def assign(
     taken = {*roles.columns, *present_names(spare, names)}
     rest = [name for name in source.columns if name not in taken]
     for name in () if options.measure is PRECOMPUTED else named_like_keys(rest):
-        if name not in declared and is_number(source.field(name).type):
+        if name not in declared and _is_read_as_number(source.field(name).type, options):
             raise _key_compared(name, roles.id)
     return _comparing(roles, rest if len(set(names)) == len(names) or not rest else column_names(rest, names))
 
 
+def _is_read_as_number(kind: pa.DataType, options: Options) -> bool:
+    """Only Gower takes a categorical's numbers as labels."""
+    return is_number(kind.value_type if pa.types.is_dictionary(kind) and options.model is None else kind)
+
+
 def _comparing(roles: Input, on: list[str]) -> Input:
     if not on:
-        raise ProxsqlError("there are no columns left to compare")
+        taken = ", ".join(map(repr, roles.columns))
+        cause = f"; a column with another role ({taken}) is compared only if on= names it" if taken else ""
+        raise ProxsqlError(f"there are no columns left to compare{cause}")
     return replace(roles, on=on)
 
 

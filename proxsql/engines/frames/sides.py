@@ -100,6 +100,17 @@ class Sides:
         raise ProxsqlError(f"{'other' if is_right else 'data'} has no column {absent!r}; {remedy}")
 
 
+def require_like_periods(left: Input, right: Input) -> None:
+    """Periods are compared as counts, and month 600 is not day 600."""
+    for name, frequency in left.source.periods(left.meeting).items():
+        twin = dict(zip(left.meeting, right.meeting, strict=False)).get(name, name)
+        if (theirs := right.source.periods([twin]).get(twin, frequency)) != frequency:
+            raise ProxsqlError(
+                f"column {name!r} holds {frequency} in data and {theirs} in other; "
+                "convert them with .dt.asfreq() or .dt.to_timestamp()"
+            )
+
+
 def _has_plain_v(*sources: Source) -> bool:
     """An array's vectors are a column named v, which is not the same as a frame's plain column of that name."""
     return any(each.has_names and "v" in each.names and not is_list(each.field("v").type) for each in sources)

@@ -115,6 +115,14 @@ class Source:
     def field(self, name: str) -> pa.Field:
         return self.data.schema.field(name)
 
+    def periods(self, names: Sequence[str]) -> dict[str, str]:
+        """The types of those of the columns that hold pandas' periods."""
+        return {}
+
+    def lacks(self, origin: Origin) -> bool:
+        """Whether this kind of frame has no type for another's column."""
+        return False
+
     def expand(self, on: Any) -> Any:
         """Column names for `on`, which an engine may have its own way to choose."""
         return on
