@@ -21,7 +21,7 @@ def reading_of(measure: Measure) -> Reading:
 class _OneString(Encoding):
     wanted = "text"
     strings = ("text",)
-    piece_bytes = 1 << 16
+    piece_bytes = 1 << 18
 
     @classmethod
     def whole_rows(cls, column: pa.Array) -> pa.Array:
