@@ -75,11 +75,12 @@ UNLIKE = {
     "noise": lambda queries: np.random.default_rng(0).normal(size=queries.shape) * queries.std(),
     "shifted": lambda queries: queries + 3,
     "between": lambda queries: (queries + queries[::-1]) / 2,
+    "blurred": lambda queries: (queries + np.roll(queries, 1, axis=1)) / 2,
     "stretched": lambda queries: queries * 3,
 }
 
 
-@pytest.mark.parametrize("change", ["between", *slow("alike", "noise", "shifted", "stretched")])
+@pytest.mark.parametrize("change", ["between", *slow("alike", "noise", "shifted", "blurred", "stretched")])
 def test_queries_unlike_the_rows(change, approximated):
     rows, queries = rows_of(12_000), UNLIKE[change](rows_of(6000, 1))
     index, dist = proxsql.Index(rows, recall=0.95), true_distances(queries, rows)
@@ -115,7 +116,7 @@ def test_single_lookups_on_sketches(change, monkeypatch):
     found = [(row, *each) for row, query in enumerate(queries) for each in index.nearest(query)]
     result = pl.DataFrame(found, ["left_id", "right_id", "dist"], orient="row")
     assert recall_of(result, true_distances(queries, rows)) >= 0.95
-    assert index.snapshot.whole.approximate.one_row(0, K, 0.95, None)._effort.sketches
+    assert index.snapshot.whole.approximate.one_row(0, K, 0.95, None, 1)._effort.sketches
 
 
 def test_an_index_that_changes():

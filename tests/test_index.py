@@ -138,6 +138,18 @@ def test_it_stands_for_other_in_every_function(frames):
         assert function(queries, index, **arguments).equals(function(queries, rows, **shared, **arguments)), function
 
 
+def test_its_own_rows_can_leave_themselves_out():
+    rows = points(40)
+    assert proxsql.knn_join(rows, Index(rows), k=5, differ_by="id").equals(proxsql.knn_join(rows, k=5))
+
+
+def test_ids_of_a_multiindex_are_tuples():
+    rows = pd.DataFrame({"x": [0, 1]}, index=pd.MultiIndex.from_tuples([("a", 1), ("a", 2)], names=["shop", "day"]))
+    index = Index(rows)
+    index.remove([("a", 1)])
+    assert index.nearest([0]) == [(("a", 2), 1.0)]
+
+
 def test_where_partitions_and_radius_for_one_row():
     rows = points(200, price=[None, *range(199)], shop=["a", "b", "c", None] * 50)
     index = Index(rows[:190], partition_by="shop", keep=["price"])
@@ -171,6 +183,7 @@ def test_ids_keep_their_type(ids):
     assert index.only([ids[2]]).nearest([0]) == [(ids[2], 2.0)]
 
 
+@pytest.mark.slow
 def test_one_row_in_any_form():
     rows = points(30)
     values, expected = rows.select("x", "y").to_numpy(), by_brute_force(rows, rows.row(4)[1:], 3)
@@ -181,9 +194,13 @@ def test_one_row_in_any_form():
         (Index(values), values[4:5]),
         (Index(values), pd.Series(values[4])),
         (Index(values), sparse.csr_array(values[4:5])),
+        (Index(sparse.csr_array(values)), values[4]),
         (Index(sparse.csr_array(values)), sparse.csr_array(values[4:5])),
     ]:
         assert index.nearest(row, k=3) == expected
+    sets = sparse.csr_array(np.array([[1, 0, 1], [0, 1, 1]]))
+    assert Index(sets, measure="set_jaccard").nearest(sets[1]) == [(1, 0.0), (0, pytest.approx(2 / 3))]
+    assert Index(pl.DataFrame({"colour": ["red", "blue"]}), measure="gower").nearest("Blue", k=1) == [(1, 0.0)]
     assert Index(np.array([[1], [5]])).nearest(4, k=1) == [(1, 1.0)]
 
 

@@ -36,7 +36,7 @@ def _for_parquet(column: pa.Array) -> pa.Array:
 def _pieces(snapshot: Snapshot) -> list[Any]:
     names, table = snapshot.names, snapshot.table()
     roles = {"id": table.ids, "row": table.rows} | ({} if table.partition is None else {"partition": table.partition})
-    tables = {"rows": pa.table(roles), "kept": pa.table(dict(table.extras))}
+    tables = {"rows": pa.table(roles), "kept": pa.table({name: table.extras[name] for name in names.keep})}
     snapshot.whole.build(Workers(pa.cpu_count()))
     if (hint := snapshot.whole.searcher.hint()) is not None:
         tables["hint"] = pa.table({"order": hint})

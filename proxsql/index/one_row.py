@@ -1,6 +1,6 @@
 """The neighbours of one row, given as plain Python values. Here every microsecond counts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from numbers import Real
 from typing import Any
@@ -11,6 +11,7 @@ import pyarrow as pa
 from proxsql.columns.arrow import is_sparse
 from proxsql.columns.describe import is_numeric
 from proxsql.columns.names import field_names, find_column
+from proxsql.encodings.sparse_inputs import sparse_rows
 from proxsql.errors import ProxsqlError
 from proxsql.index.segment import Segment
 from proxsql.index.snapshot import Snapshot
@@ -43,6 +44,8 @@ class RowSearch:
             row = self._plain(row)
         if self._is_mixed and isinstance(row, list | tuple) and len(row) == len(self._columns):
             row = dict(zip(self._columns, row, strict=True))  # a list cannot hold both numbers and labels
+        elif self._has_maps and isinstance(row, list | tuple | np.ndarray) and all(isinstance(x, Real) for x in row):
+            row = {position: value for position, value in enumerate(row) if value}
         row, key = self._split(row) if snapshot.names.partition or hasattr(row, "keys") else (row, ())
         vector, groups, masks = snapshot.encoding.plain_vector(row), self._groups_of(key), allowed or self._live
         if len(groups) == 1:
@@ -67,7 +70,9 @@ class RowSearch:
             encoded = encoding.encode_one(row, segment.rows)
             is_plain = type(encoded) is DenseRows and encoded.usable[0] and not encoded.gaps and recall is None
             vector = encoded.values[0].astype(np.float64) if is_plain else None
-        elif recall is not None and (approximate := segment.approximate.one_row(group, k, recall, allowed)):
+        elif recall is not None and (
+            approximate := segment.approximate.one_row(group, k, recall, allowed, self._threads)
+        ):
             return approximate(vector, radius, allowed)
         if vector is not None and (look := segment.lookup) and (quick := look(vector, k, radius, group, allowed)):
             return quick
@@ -77,21 +82,20 @@ class RowSearch:
         return ([], []) if found.right[0] == NO_NEIGHBOUR else (found.right.tolist(), found.dist.tolist())
 
     def _plain(self, row: Any) -> Any:
-        """A lone number as a vector, and the one row of a table or matrix."""
-        if isinstance(row, Real):
-            return [row]
-        if len(getattr(row, "shape", ())) != 2:
-            return row
-        if row.shape[0] != 1:
-            raise ProxsqlError(f"got {row.shape[0]:,} rows; it takes one, and knn_join(rows, index) takes many")
-        if hasattr(row, "tocoo"):
-            entries = row.tocsr().tocoo()
-            return (
-                dict(zip(entries.col.tolist(), entries.data.tolist(), strict=True))
-                if self._has_maps
-                else row.toarray()[0]
-            )
-        return np.asarray(row)[0] if isinstance(row, np.ndarray) else pa.table(row).to_pylist()[0]
+        """The row in a table or matrix of one, and a lone value as a row of one column."""
+        shape = getattr(row, "shape", ())
+        if len(shape) == 2 and shape[0] != 1:
+            raise ProxsqlError(f"got {shape[0]:,} rows; it takes one, and knn_join(rows, index) takes many")
+        if hasattr(row, "tocsr"):
+            matrix = row.reshape(1, -1).tocsr(copy=True)
+            matrix.sum_duplicates()
+            listed = sparse_rows(matrix, self.snapshot.encoding.options, beside_dense=not self._has_maps)[0].as_py()
+            return {entry["key"]: entry["value"] for entry in listed} if self._has_maps else listed
+        if len(shape) == 2:
+            return np.asarray(row)[0] if isinstance(row, np.ndarray) else pa.table(row).to_pylist()[0]
+        if len(self._columns) == 1 and (isinstance(row, str) or not isinstance(row, Iterable)):
+            return {self._columns[0]: row}
+        return [row] if isinstance(row, Real) else row
 
     def _split(self, row: Any) -> tuple[Any, tuple[Any, ...]]:
         """The compared values and the partition key, from a mapping that may hold other columns too."""

@@ -78,12 +78,14 @@ class Segment:
 
     @cached_property
     def ids_at(self) -> Callable[[Sequence[int]], list[Any]]:
-        """Gives the ids of a few rows as Python values."""
+        """Gives the ids of a few rows as Python values; those of several parts are tuples, as pandas has them."""
         ids = self.table.ids
         if pa.types.is_integer(ids.type):
             numbers = memoryview(ids.to_numpy())
             return lambda rows: [numbers[row] for row in rows]
         if getattr(ids.type, "extension_name", "").startswith("pandas."):
             return lambda rows: list(ids.take(pa.array(rows, pa.int64())).to_pandas())
+        if pa.types.is_struct(ids.type):
+            return lambda rows: [tuple(ids[row].as_py().values()) for row in rows]
         plain = ids if ids.type == pa.uuid() else whole(ids)
         return lambda rows: [plain[row].as_py() for row in rows]

@@ -91,15 +91,18 @@ class Snapshot:
         return len(self.parts) == 1 and self.parts[0].live is None
 
     def table(self, label: str | None = None) -> Table:
-        """The rows in the order of their ids, with a kept column as their label."""
-        return self._table if label is None else replace(self._table, label=self._table.extras[self.kept(label)])
+        """The rows in the order of their ids, with a kept column as their label. The id counts as kept."""
+        table = self._table
+        extras = table.extras if self.names.id is None else {self.names.id: table.ids, **table.extras}
+        return replace(table, extras=extras, label=None if label is None else extras[self.kept(label)])
 
     def kept(self, name: str) -> str:
         """The kept column that a name means."""
-        if str(name).lower() not in map(str.lower, self.names.keep):
+        known = list(dict.fromkeys(each for each in (self.names.id, *self.names.keep) if each is not None))
+        if str(name).lower() not in map(str.lower, known):
             remedy = f"build it with keep={[*self.names.keep, name]!r}"
             raise ProxsqlError(f"the index does not keep a column {name!r}; {remedy}")
-        return find_column(name, self.names.keep)
+        return find_column(name, known)
 
     @cached_property
     def _table(self) -> Table:

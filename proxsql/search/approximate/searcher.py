@@ -16,6 +16,7 @@ from proxsql.search import search
 from proxsql.search.approximate.calibration import Effort, assured_recall, calibrate, sample_size
 from proxsql.search.approximate.cell_search import CellSearch, OneRow, Request
 from proxsql.search.approximate.euclidean_points import EuclideanPoints
+from proxsql.search.approximate.strangers import wary_effort
 from proxsql.search.merging import as_table, from_table, merged
 from proxsql.search.radius import widened
 from proxsql.search.results import Nearest
@@ -54,6 +55,7 @@ class ApproximateSearcher:
         self._right: Slots | None = None
         self._cells: dict[int, CellSearch] = {}
         self._usual: dict[tuple[int, int, float], Effort | None] = {}
+        self._unmeasured: dict[tuple[int, int, float, bool], Effort | None] = {}
         self._one_row: dict[tuple[int, int, float], OneRow | None] = {}
         self._last_mask: tuple[np.ndarray | None, bool] = (None, True)
         self._building = threading.RLock()
@@ -121,9 +123,10 @@ class ApproximateSearcher:
         is_plain = not request.conditions and self._allows_most(request.allowed)
         for group, rows in queries.items():
             size = sample_size(len(rows), recall)
-            efforts[group] = usual = self._usual_effort(group, request.k, recall, workers) if is_plain else None
             if len(rows) < _SAMPLES_IN_A_BATCH * size or (budget := self._budget(request, rows, group)) <= 0:
+                efforts[group] = self._unmeasured_effort(group, request.k, recall, workers, False) if is_plain else None
                 continue
+            usual = self._usual_effort(group, request.k, recall, workers) if is_plain else None
             sample = _Sample(
                 request._replace(radius=math.inf), self.cells_of(group, workers), _some(rows, size), budget
             )
@@ -159,7 +162,7 @@ class ApproximateSearcher:
         return verdict
 
     def _usual_effort(self, group: int, k: int, recall: float, workers: Workers) -> Effort | None:
-        """For queries that are too few to measure: the effort that the stored rows need to find each other."""
+        """The effort that the stored rows need to find each other."""
         if self._exact is not None and (group, k, recall) not in self._usual:
             right, sampled = self.right.in_group(group), np.full(len(self._groups), NO_GROUP)
             rows = _some(right, _usual_size(len(right), recall))
@@ -171,25 +174,45 @@ class ApproximateSearcher:
             self._usual[group, k, recall] = sample.effort(found, recall, workers)
         return self._usual.get((group, k, recall))
 
-    def one_row(self, group: int, k: int, recall: float, allowed: np.ndarray | None) -> OneRow | None:
+    def _unmeasured_effort(self, group: int, k: int, recall: float, workers: Workers, alone: bool) -> Effort | None:
+        """For queries that are too few to measure, and may be of any kind. `alone`: they come one at a time."""
+        if (group, k, recall, alone) not in self._unmeasured:
+            effort = usual = self._usual_effort(group, k, recall, workers)
+            if usual:
+                own, cells, right = (
+                    Request(self._comparison, k),
+                    self.cells_of(group, workers),
+                    self.right.in_group(group),
+                )
+                start = _lightest(cells, own, right, usual, recall, workers) if alone else usual
+                effort = wary_effort(
+                    cells, own, _some(right, 2 * sample_size(0, recall)), usual, start, recall, workers
+                )
+            self._unmeasured[group, k, recall, alone] = effort
+        return self._unmeasured[group, k, recall, alone]
+
+    def one_row(self, group: int, k: int, recall: float, allowed: np.ndarray | None, threads: int) -> OneRow | None:
         """The search for one plain vector; None if an exact one serves better."""
         if (group, k, recall) not in self._one_row:
-            workers = Workers()
-            is_large = group in self.large_groups(self._comparison, k, recall)
-            effort = self._usual_effort(group, k, recall, workers) if is_large else None
-            self._one_row[group, k, recall] = effort and self._quickest_for_one(group, k, effort, recall)
+            workers, is_large = Workers(threads), group in self.large_groups(self._comparison, k, recall)
+            effort = self._unmeasured_effort(group, k, recall, workers, True) if is_large else None
+            self._one_row[group, k, recall] = effort and OneRow(
+                self.cells_of(group, workers), self._comparison, k, effort
+            )
         return self._one_row[group, k, recall] if self._allows_most(allowed) else None
 
-    def _quickest_for_one(self, group: int, k: int, usual: Effort, recall: float) -> OneRow:
-        """Where a query reads much memory, sketches serve if they meet the recall with not much more work."""
-        workers, request, right = Workers(), Request(self._comparison, k), self.right.in_group(group)
-        cells, rows, lighter = self.cells_of(group, workers), _some(right, _usual_size(len(right), recall)), None
-        work = cells.search(request, rows, usual, workers)[2] / len(rows)
-        if work * cells.points.width > _SKETCHES_FROM_BYTES:
-            truth = cells.search(request, rows, usual.utmost(), workers)[0]
-            trial = partial(_Sample(request, cells, rows, _SKETCH_WORK * work).trial, truth, workers)
-            lighter = calibrate(trial, usual.on_sketches(), recall)
-        return OneRow(cells, self._comparison, k, lighter or usual)
+
+def _lightest(
+    cells: CellSearch, own: Request, right: np.ndarray, usual: Effort, recall: float, workers: Workers
+) -> Effort:
+    """Where a query reads much memory, sketches serve if they meet the recall with not much more work."""
+    rows = _some(right, _usual_size(len(right), recall))
+    work = cells.search(own, rows, usual, workers)[2] / len(rows)
+    if work * cells.points.width <= _SKETCHES_FROM_BYTES:
+        return usual
+    truth = cells.search(own, rows, usual.utmost(), workers)[0]
+    trial = partial(_Sample(own, cells, rows, _SKETCH_WORK * work).trial, truth, workers)
+    return calibrate(trial, usual.on_sketches(), recall) or usual
 
 
 class _Sample(NamedTuple):
