@@ -98,7 +98,7 @@ class Searcher:
         """A quick way to search for one row at a time, if the rows are dense. The comparison's left ones are unused."""
         if type(self._rows) is not DenseRows or not self._largest:
             return None
-        left = Slots.of(self._right.slots.sizes.argmax(keepdims=True), self._count)
+        left = Slots.of(self._right.slots.sizes.argmax(axis=0, keepdims=True), self._count)
         job, built = self._built(with_one_left_row(comparison), left, workers)
         registry.note(built.strategy)
         return Lookup(job, *built)
