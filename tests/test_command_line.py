@@ -61,12 +61,10 @@ def test_a_closed_pipe_ends_it_quietly():
 @pytest.mark.slow
 def test_compiling_leaves_nothing_for_a_first_query(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    fill = f"from {compiling.__name__} import compile_kernels; compile_kernels(['euclidean', 'fuzzy'])"
+    fill = f"from {compiling.__name__} import compile_kernels; compile_kernels(['manhattan'])"
     subprocess.run([sys.executable, "-c", fill], check=True)
     cached = set(tmp_path.rglob("*"))
-    queries = """CREATE TABLE t AS SELECT range AS id, [sin(id), cos(id), id] AS v, 'n' || id AS name FROM range(5000);
-        FROM knn_join('t', id, v, k := 2); FROM dbscan('t', id, v, radius := 2);
-        FROM knn_join('t', id, name, k := 1, measure := 'fuzzy');
-        SELECT euclidean_dist(v, v), fuzzy_sim(name, 'n') FROM t"""
+    queries = """CREATE TABLE t AS SELECT range AS id, [sin(id), cos(id), id] AS v FROM range(5000);
+        FROM knn_join('t', id, v, k := 2, measure := 'manhattan'); SELECT manhattan_dist(v, v) FROM t"""
     subprocess.run([sys.executable, "-m", "proxsql", queries], check=True, stdout=subprocess.DEVNULL)
     assert cached and set(tmp_path.rglob("*")) == cached

@@ -5,11 +5,19 @@ import datetime
 import duckdb
 import pyarrow as pa
 import pytest
+from engines import connection
 
 import proxsql
 from proxsql.engines.duckdb.macros import batches, script, sessions
 from proxsql.operations.operation import Operation, Taken
 from proxsql.operations.registry import OPERATIONS
+
+
+@pytest.fixture
+def con():
+    """The table macros are the same on both paths."""
+    with proxsql.register(connection("native").cursor()) as cursor:
+        yield cursor
 
 
 @pytest.fixture
@@ -67,6 +75,16 @@ def test_columns_may_be_named_like_constants(rows):
     for columns in ("COLUMNS('0|2024')", '"2024"'):
         assert rows(f"{years} FROM pairwise('years', id, {columns}, partition_by := \"2024\")") == [(1, 2, 0)]
     assert len(rows("FROM pairwise('t', uuid(), random())")) == 6
+
+
+def test_a_list_of_places_in_the_wrong_order_is_refused(rows):
+    call = (
+        "WITH places AS (SELECT id, x AS lon, y AS lat FROM t) FROM pairwise('places', id, {}, measure := 'haversine')"
+    )
+    assert rows(call.format("[lat, lon]")) == rows(call.format("COLUMNS('lon|lat')"))
+    for written in ("[lon, lat]", "(lon, lat)"):
+        with pytest.raises(duckdb.InvalidInputException, match="latitude, longitude"):
+            rows(call.format(written))
 
 
 def test_a_constant_may_be_the_one_query(rows):
@@ -133,10 +151,10 @@ def test_correlated_calls(rows):
 
 def test_correlated_calls_share_a_large_table_and_let_it_go(con, rows):
     con.execute("CREATE TEMP TABLE large AS SELECT range AS id, range AS x FROM range(40000)")
-    query = "SELECT n, (SELECT count(*) FROM knn_join('large', id, x, k := n)) FROM range(1, 3) s(n)"
+    query = "SELECT n, (SELECT count(*) FROM knn_join('large', id, x, k := n, other := 'large')) FROM range(1, 3) s(n)"
     assert rows(query) == [(1, 40000), (2, 80000)]
     session = sessions.sessions[con.execute("SELECT __proxsql_session()").fetchall()[0][0]]
-    assert session.fed.is_empty and not session.jobs
+    assert session.fed.is_empty and not (session.jobs or session.streams)
 
 
 def test_any_number_of_calls_in_a_query(rows):

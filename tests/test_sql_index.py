@@ -7,10 +7,18 @@ import duckdb
 import numpy as np
 import polars as pl
 import pytest
+from engines import connection
 
 import proxsql
 from proxsql import Index
 from proxsql.engines.duckdb.macros import fed_rows, streams
+
+
+@pytest.fixture
+def con():
+    """The table macros are the same on both paths."""
+    with proxsql.register(connection("native").cursor()) as cursor:
+        yield cursor
 
 
 @pytest.fixture
@@ -120,6 +128,7 @@ def test_python_and_sql_open_each_others_files(con, rows):
         ("other_index := 'i.proxsql', other := 'items'", "not both"),
         ("other_index := 'none.proxsql'", "cannot read 'none.proxsql'"),
         ("other_index := 'cut.proxsql'", "damaged"),
+        ("other := 'i.proxsql'", "write other_index"),
         ("other_index := 5", "not the path"),
     ],
 )
@@ -128,6 +137,12 @@ def test_bad_searches(rows, tmp_path, arguments, message):
     (tmp_path / "cut.proxsql").write_bytes((tmp_path / "i.proxsql").read_bytes()[:999])
     with pytest.raises(duckdb.InvalidInputException, match=f"knn_join: .*{message}"):
         rows(f"FROM knn_join('items', id, v, k := 1, {arguments})")
+
+
+def test_a_url_is_read_through_the_connection(con, rows, tmp_path):
+    rows("FROM create_index('items', id, v, 'i.proxsql')")
+    search = "FROM knn_join('items', id, v, k := 1, other_index := ?)"
+    assert rows(search, (tmp_path / "i.proxsql").as_uri()) == rows(search, "i.proxsql")
 
 
 def test_a_failed_save_leaves_the_old_file(rows, tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ from proxsql.operations.operation import REQUIRED, Operation
 from proxsql.operations.registry import GOWER_FIT, OPERATIONS
 from proxsql.runtime.workers import Workers
 
+_FOR_ANALYSES = ("euclidean", "gower")  # their own kernels do not depend on the measure
 # Kernels depend on the type of a row, and searches on its width and the number of rows.
 _SIZES = (20, 3000)
 _ROWS = (
@@ -57,9 +58,8 @@ def _compile(con: duckdb.DuckDBPyConnection, measure: Measure, operations: Seque
 
 
 def compile_kernels(measures: Sequence[str] | None = None) -> None:
-    """An operation's own kernels do not depend on the measure, so the first measure alone runs them all."""
+    """By default for every measure."""
     chosen = registry.declared() if measures is None else list(map(registry.lookup, measures))
-    chosen.sort(key=lambda measure: measure.name != "euclidean")
     everything = [operation for operation in OPERATIONS.values() if operation is not GOWER_FIT]
     searches = [OPERATIONS[name] for name in ("knn_join", "radius_join")]
     with connect() as con:
@@ -67,6 +67,8 @@ def compile_kernels(measures: Sequence[str] | None = None) -> None:
         for size in _SIZES:
             for kind, row in enumerate(_ROWS):
                 con.execute(f"CREATE TABLE rows_{kind}_{size} AS SELECT range AS id, {row} AS v FROM range({size})")
-        tasks = [partial(_compile, con, each, searches if at else everything) for at, each in enumerate(chosen)]
+        tasks = [
+            partial(_compile, con, each, everything if each.name in _FOR_ANALYSES else searches) for each in chosen
+        ]
         for _ in Workers(1, None, "compiling").stream(tasks, 1):
             pass

@@ -72,7 +72,7 @@ class FedRows:
     def release_with(self, job: int, tables: list[Gathered]) -> None:
         self._until[job] = [table.first_ticket for table in tables]
 
-    def release(self, jobs: list[int]) -> None:
-        for job in jobs:
-            for first in self._until.pop(job, ()):
-                self._tables.pop(first, None)
+    def release(self, jobs: list[int]) -> list[Gathered]:
+        """Let go of the tables that waited for these jobs' first step, and give them."""
+        firsts = [first for job in jobs for first in self._until.pop(job, ())]
+        return [table for first in firsts if (table := self._tables.pop(first, None))]

@@ -3,6 +3,7 @@
 import json
 import re
 from functools import cache
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -34,14 +35,14 @@ def filled_table(result: str, table: str) -> str:
 def widened(row: str, compared: str) -> str:
     """A struct of the compared columns that could not hold a mean. SQL needs types before it has seen any gap."""
     with duckdb.connect() as scratch:
-        kinds = {name.lower(): (name, kind) for name, kind in scratch.sqltype(row).children}
+        kinds: dict[str, tuple[str, Any]] = {name.lower(): (name, kind) for name, kind in scratch.sqltype(row).children}
         arguments = [name for name, _ in scratch.sqltype(compared).children]
     wider = []
     for written in arguments:
         names = [written] if written.lower() in kinds else listed_columns(written)
         is_struct = written.lower() in kinds or written.startswith("struct_pack")
         if not (names and is_struct and all(name.lower() in kinds for name in names)):
-            example = ", ".join(map(spelt, names or [name for name, _ in kinds.values()][-2:]))
+            example = ", ".join(map(spelt, names or "ab"))
             raise ProxsqlError(
                 f"it fills the table's own columns, not {written}; name them as in struct_pack({example})"
             )

@@ -88,7 +88,7 @@ def _open(token, query, calls):  # type: ignore[no-untyped-def]
 
 def _step(token, numbers):  # type: ignore[no-untyped-def]
     session, numbers = sessions[token[0].as_py()], numbers.to_pylist()
-    session.fed.release(numbers)
+    session.release_inputs(numbers)
     return _next_batches(session, numbers)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import pyarrow as pa
 
 from proxsql.encodings.options import Options
+from proxsql.encodings.registry import encoding_of
 from proxsql.engines.duckdb.macros.argument_text import is_list_of_values, listed_columns, refuse_constant
 from proxsql.engines.duckdb.macros.collations import as_collated, refuse_equal_ids, two_spellings
 from proxsql.engines.duckdb.macros.roles import PREFIX, SEPARATOR, key_options, roles_of
@@ -94,6 +95,8 @@ class Input:
         if self.is_empty:
             return Table(_NO_ROWS, _NO_ROWS, _NO_ROWS, _NO_ROWS, extras=further)
         names = self.names["v"]
+        if not names[0].startswith("struct_pack") and (listed := listed_columns(names[0])):
+            encoding_of(options.measure).check_listed(listed)
         compared = zip(self._columns["v"], self._columns["is_bit"], strict=True)
         rows = [as_bits(column) if is_bit[0].as_py() else column for column, is_bit in compared]
         return Table(

@@ -44,6 +44,8 @@ class Query:
             raise ProxsqlError(f"within is {within!r}; give a struct of column and range, such as {{age: 2}}")
         if has_other and index is not None:
             raise ProxsqlError("give other or other_index, not both")
+        if str(shape.get("other")).endswith(".proxsql"):
+            raise ProxsqlError(f"other is an index's file; write other_index := {_literal(shape['other'])}")
         given = frozenset(name for name, value in shape.items() if value is True)
         if given & {"other_id", "other_on"} and not has_other:
             raise ProxsqlError("other_id and other_on name columns of other, which is not given")
@@ -147,24 +149,29 @@ class Query:
             columns.append(f"{values} AS {quoted(name)}")
         return ", ".join(columns)
 
+    def _answered_or_held(self) -> list[str]:
+        """Two named queries: the left rows with only the slots that they use, and the lists of those held back."""
+        _, *slots = slots_of(self.operation, indexed=bool(self.index))
+        used = ", ".join(f"'{slot}': batch.{slot}" for slot in slots)
+        answered = f"SELECT {PREFIX}id, batch.job AS ticket, {{{used}}} AS batch FROM ({self._answered()})"
+        held_back = f"{PREFIX}answered WHERE ticket IS NOT NULL"
+        lists = self._lists("left", {"ticket": "ticket", "id": f"{PREFIX}id"}, held_back)
+        return [f"{PREFIX}answered AS MATERIALIZED ({answered})", lists]
+
     def text(self) -> str:
-        as_they_come = self._columns(lambda slot: f"{PREFIX}id")
+        """Results come from a job's steps, from left rows that are answered as they pass, or from both."""
+        passing = self._columns(lambda slot: f"{PREFIX}id")
         if self.index and is_search(self.operation):
-            return f"SELECT {as_they_come} FROM ({self._answered()})"
-        named, right = ([], "") if self.index else ([self._gathered("right")], f", {PREFIX}right_rows")
-        left = f", {PREFIX}left_rows" * (self._left == "left")
-        in_steps = self._columns(lambda slot: f"unnest(list_select({self._left}_ids, batch.{slot}))")
-        result = f"SELECT {in_steps} FROM {PREFIX}steps{left}{right}"
-        if left and can_stream(self.operation):
-            used = ", ".join(
-                f"'{slot}': batch.{slot}" for slot in slots_of(self.operation, indexed=bool(self.index))[1:]
-            )
-            answered = f"SELECT {PREFIX}id, batch.job AS ticket, {{{used}}} AS batch FROM ({self._answered()})"
-            held_back = f"{PREFIX}answered WHERE ticket IS NOT NULL"
-            named.append(f"{PREFIX}answered AS MATERIALIZED ({answered})")
-            named.append(self._lists("left", {"ticket": "ticket", "id": f"{PREFIX}id"}, held_back))
-            result += f" UNION ALL SELECT {as_they_come} FROM {PREFIX}answered{right} WHERE ticket IS NULL"
-        elif left:
+            return f"SELECT {passing} FROM ({self._answered()})"
+        named = [] if self.index else [self._gathered("right")]
+        right_lists = "" if self.index else f", {PREFIX}right_rows"
+        left_lists = f", {PREFIX}left_rows" if self._left == "left" else ""
+        stepped = self._columns(lambda slot: f"unnest(list_select({self._left}_ids, batch.{slot}))")
+        result = f"SELECT {stepped} FROM {PREFIX}steps{left_lists}{right_lists}"
+        if left_lists and can_stream(self.operation):
+            named += self._answered_or_held()
+            result += f" UNION ALL SELECT {passing} FROM {PREFIX}answered{right_lists} WHERE ticket IS NULL"
+        elif left_lists:
             named.append(self._gathered("left"))
         query = f"WITH RECURSIVE {', '.join([*named, self._steps()])} {result}"
         return filled_table(query, self._input(self._left)) if self.operation.fills else query

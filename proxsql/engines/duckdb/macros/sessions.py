@@ -52,8 +52,16 @@ class Session:
             self._query, self._ctrl_c, self.fed, self.jobs, self.streams = None, None, FedRows(), {}, {}
 
     def add_stream(self, stream: Stream) -> int:
-        self.streams[number := next(_numbers)] = stream
+        with self._lock:
+            self.streams[number := next(_numbers)] = stream
         return number
+
+    def release_inputs(self, jobs: list[int]) -> None:
+        """By a job's first step, every call that shares its tables is open, and their streams have ended."""
+        with self._lock:
+            for table in self.fed.release(jobs):
+                for number in [number for number, stream in self.streams.items() if stream.call.right is table]:
+                    del self.streams[number]
 
     def add_job(self, job: Job | QuickJob) -> int:
         with self._lock:

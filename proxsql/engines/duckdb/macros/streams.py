@@ -56,7 +56,7 @@ class Stream:
     def holds_back(self, rows: pa.ChunkedArray) -> bool:
         if isinstance(self.call.right, Snapshot) and is_search(self.call.operation):
             return False
-        self._held += rows.nbytes
+        self._held += rows.get_total_buffer_size()
         with blame(sql_name(self.call.operation)):
             return self._held <= HELD_BYTES or self._held <= self._room
 
