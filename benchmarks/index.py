@@ -51,7 +51,16 @@ def few_columns():
                 1,
                 lambda ours, _, theirs: ours == theirs,
             )
-        yield Case("Index, adding 100 rows", label, mean_addition(index, width), {"building again": build}, 100)
+        add, added = mean_addition(index, width), data.normal(1, width, seed=2)[0]
+        yield Case(
+            "Index, adding 100 rows",
+            label,
+            add,
+            {"building again": build},
+            100,
+            lambda ours, _, theirs: ours == [(len(theirs), 0.0)],
+            lambda index=index, added=added: index.nearest(added, k=1),
+        )
 
 
 def mean_addition(index, width):
