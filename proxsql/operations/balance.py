@@ -1,6 +1,7 @@
 """How alike two tables are before and after matching, as standardised mean differences."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +26,7 @@ def _matched(problem: Problem) -> Weights:
     return (partners > 0) * 1.0, np.bincount(right[both], 1 / partners[left[both]], len(problem.right))
 
 
-def _standardised(differences: list[np.ndarray], variances: list[np.ndarray]) -> list[np.ndarray]:
+def _standardised(differences: list[np.ndarray], variances: list[Any]) -> list[np.ndarray]:
     """Both by the spread before matching, so that a change shows the means moving and nothing else."""
     spread = np.sqrt(sum(variances) / 2)
     return [np.where(each == 0, 0.0, each / spread) for each in differences]

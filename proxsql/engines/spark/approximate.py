@@ -117,7 +117,7 @@ def _means(rows: pa.Array, cells: np.ndarray) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(pa.array(means.ravel()), means.shape[1])
 
 
-def _visits_needed(planner: Planner, sides: Sequence[Side], cells: Cells, k: int, radius: float | None) -> float:
+def _visits_needed(planner: Planner, sides: Sequence[Side], cells: Cells, k: int, radius: float | None) -> int:
     """The fewest cells for a row that meet the recall on a sample, with a margin for its error."""
     left, right, options = sides[0], sides[-1], planner.terms.encoding.options
     checked, length = _drawn(left, _CHECKED_ROWS, 1).localCheckpoint(), k + (len(sides) == 1)
@@ -127,7 +127,7 @@ def _visits_needed(planner: Planner, sides: Sequence[Side], cells: Cells, k: int
     own = checked.select(F.col("id").alias("left_id"), F.struct(*left.reader.on_columns).alias("own"))
     pairs = right.frame.join(F.broadcast(pairs.join(own, "left_id")), "id").orderBy("left_id").toArrow()
     if not len(pairs):
-        return math.inf
+        return len(cells.centres)
     firsts, at, sizes = [], 0, pairs["size"].to_numpy()
     while at < len(sizes):
         firsts.append(at)
@@ -144,7 +144,7 @@ def _visits_needed(planner: Planner, sides: Sequence[Side], cells: Cells, k: int
         recalls = np.add.reduceat(needed <= visits, firsts, dtype=float) / sizes[firsts]
         if recalls.mean() - _margin(recalls) >= options.recall:
             return visits
-    return math.inf
+    return len(cells.centres)
 
 
 def _margin(recalls: np.ndarray) -> float:

@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 
 from proxsql.encodings.registry import fit
 from proxsql.engines.frames.call import Call
-from proxsql.engines.frames.results import kept_columns
+from proxsql.engines.frames.results import Kept, kept_columns
 from proxsql.engines.spark import predictions
 from proxsql.engines.spark.approximate import nearest_lists
 from proxsql.engines.spark.fitting import OnCluster
@@ -46,11 +46,18 @@ def run(
         found = _join(planner, operation.name, sides, arguments)
     else:
         found = _PREDICTIONS[operation.name](planner, sides, **arguments).toDF(*operation.columns)
-    for follows, side in dict.fromkeys((follows, side) for follows, side, _ in kept.values()):
-        places = [call.inputs[side].keep.index(name) if by == follows else None for by, _, name in kept.values()]
-        names_by_place = {place: f"kept{at}" for at, place in enumerate(places) if place is not None}
-        found = found.join(sides[side].kept(names_by_place, follows), follows, "left")
-    return found.select(*operation.columns, *(F.col(f"kept{at}").alias(name) for at, name in enumerate(kept)))
+    return _with_kept(found, kept, call, sides)
+
+
+def _with_kept(found: DataFrame, kept: Kept, call: Call, sides: Sequence[Side]) -> DataFrame:
+    """Kept columns are joined on by id, and get their own names last, so that Spark never parses one."""
+    joins: dict[tuple[str, int], dict[int, str]] = {}
+    for at, (id, side, name) in enumerate(kept.values()):
+        joins.setdefault((id, side), {})[call.inputs[side].keep.index(name)] = f"kept{at}"
+    columns = [*map(F.col, found.columns), *(F.col(f"kept{at}").alias(name) for at, name in enumerate(kept))]
+    for (id, side), names in joins.items():
+        found = found.join(sides[side].kept(names, id), id, "left")
+    return found.select(*columns)
 
 
 def _planner(operation: Operation, call: Call, sides: Sequence[Side]) -> Planner:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import DoubleType, FloatType, StringType, StructField
 
@@ -23,13 +23,9 @@ from proxsql.operations.votes import Lists, means, require_vote, tally
 NUMBER = StructField("number", DoubleType())
 
 
-def _has_value(side: Side) -> Column:
-    value = F.col("value")
-    return (
-        value.isNotNull() & ~F.isnan(value)
-        if isinstance(side.type_of("value"), FloatType | DoubleType)
-        else value.isNotNull()
-    )
+def _with_value(side: Side) -> DataFrame:
+    known = side.frame.where(F.col("value").isNotNull())
+    return known.where(~F.isnan("value")) if isinstance(side.type_of("value"), FloatType | DoubleType) else known
 
 
 def _voters(planner: Planner, sides: Sequence[Side], voting: Side, k: int, vote: str, what: str) -> DataFrame:
@@ -45,28 +41,31 @@ def _voters(planner: Planner, sides: Sequence[Side], voting: Side, k: int, vote:
 
 def classify(planner: Planner, sides: Sequence[Side], k: int, vote: str) -> DataFrame:
     right = sides[-1]
-    labelled = right.frame.where(_has_value(right))
+    labelled = _with_value(right)
     read_classes(whole(right.sample["value"]))  # a column of fractions would have a label for every row
     counted = labelled.groupBy("value").count().toArrow()
     spellings, counts = whole(counted["value"]), counted["count"].to_numpy()
-    classes = read_classes(spellings).codes
-    most = np.zeros(len(classes) + 1, np.int64)
-    np.maximum.at(most, classes, counts)
-    commonest = spellings.filter((counts == most[classes]) & (classes != NO_LABEL))
-    shown = commonest.take(read_classes(commonest).shown_by)
-    # Each spelling's class, numbered as `shown` is.
-    order = np.full(len(classes) + 1, NULL)
-    order[classes[_places(shown, spellings)]] = np.arange(len(shown))
+    classes, shown = _classes(spellings, counts)
     if isinstance(right.type_of("value"), StringType):
         labelled = labelled.where(~F.col("value").isin(spellings.filter(classes == NO_LABEL).to_pylist()))
     voting = right.with_rows(labelled, int(counts[classes != NO_LABEL].sum()))
 
     def answer(batch: pa.RecordBatch, lists: Lists, entries: Mapping[str, pa.Array]) -> list[pa.Array | np.ndarray]:
-        votes = tally(lists, order[classes[_places(entries["value"], spellings)]], vote)
+        votes = tally(lists, classes[_places(entries["value"], spellings)], vote)
         return [shown.take(pa.array(votes.winners, mask=votes.winners == NULL)), votes.winning_shares]
 
     lists = _voters(planner, sides, voting, k, vote, "labelled rows")
     return answered(lists, answer, [StructField("label", right.type_of("value")), NUMBER])
+
+
+def _classes(spellings: pa.Array, counts: np.ndarray) -> tuple[np.ndarray, pa.Array]:
+    """Each distinct spelling's class, and each class's commonest spelling."""
+    classes = read_classes(spellings).codes
+    most = np.zeros(len(classes) + 1, np.int64)
+    np.maximum.at(most, classes, counts)
+    commonest = np.flatnonzero((counts == most[classes]) & (classes != NO_LABEL))
+    chosen = commonest[read_classes(spellings.take(commonest)).shown_by]  # which settles ties as one machine does
+    return classes, spellings.take(chosen[np.argsort(classes[chosen])])
 
 
 def _places(values: pa.Array, among: pa.Array) -> np.ndarray:
@@ -78,7 +77,7 @@ def _places(values: pa.Array, among: pa.Array) -> np.ndarray:
 
 def regress(planner: Planner, sides: Sequence[Side], k: int, vote: str) -> DataFrame:
     right = sides[-1]
-    known = right.frame.where(_has_value(right))
+    known = _with_value(right)
     read_values(whole(known.select("value").limit(1).toArrow()["value"]))
     count, *ends = known.agg(F.count("*"), F.min("value"), F.max("value")).toArrow().columns
     for end in ends:
