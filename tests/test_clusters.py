@@ -296,8 +296,8 @@ def test_kmedoids_by_samples_costs_what_the_matrix_gives(monkeypatch, k):
 
 
 def test_kmedoids_on_a_large_table_of_few_distinct_rows():
-    found = proxsql.kmedoids(np.arange(40_000).reshape(-1, 1) % 3, k=5)
-    assert (labels_of(found) == np.arange(40_000) % 3 + 1).all() and found["dist"].sum() == 0
+    found = proxsql.kmedoids(np.arange(40_000).reshape(-1, 1) % 30, k=50)
+    assert (labels_of(found) == np.arange(40_000) % 30 + 1).all() and found["dist"].sum() == 0
 
 
 @pytest.mark.parametrize(

@@ -77,9 +77,18 @@ class _Clustering:
             size = min(len(self.medoids) // 3 + 1, k - len(self.medoids), len(owing))
             turns = self.random.exponential(size=len(owing)) / self.owed(self.costs[owing])
             drawn = owing[np.argpartition(turns, size - 1)[:size]]
+            drawn = self.distinct(np.sort(drawn))
             seats, costs = self.assigned_to(drawn)
             self.seats = np.where(costs < self.costs, seats + len(self.medoids), self.seats)
             self.medoids, self.costs = np.append(self.medoids, drawn), np.minimum(costs, self.costs)
+
+    def distinct(self, rows: np.ndarray) -> np.ndarray:
+        """Without those at distance 0 from an earlier one."""
+        if len(rows) == 1:
+            return rows
+        together = np.zeros(len(rows), np.int64)
+        twins = nearest(self.comparison.take(rows), Groups(together, together), 1, 0.0, self.workers)
+        return rows[(twins.right == NO_NEIGHBOUR) | (twins.right > twins.left)]
 
     def sample(self, size: float) -> tuple[np.ndarray, np.ndarray]:
         """About that many rows, in a random order, with weights that make their costs stand for the table's."""
@@ -132,7 +141,8 @@ class _Clustering:
 def medoids_by_samples(comparison: Comparison, k: int, workers: Workers) -> np.ndarray:
     """Up to k rows of a self-comparison whose rows all have distances."""
     clustering = _Clustering(comparison, workers)
-    size = max(math.sqrt(_PAIRS * max(k / REACH, 1)), _LEAST_IN_A_CLUSTER * k)
+    pairs = _PAIRS if 2 * k < _CELLS else _PAIRS // 2  # among many medoids, a few poor choices cost little
+    size = max(math.sqrt(pairs * max(k / REACH, 1)), _LEAST_IN_A_CLUSTER * k)
     for turn in workers.steps(range(_MOST_ROUNDS)):
         if turn == 0:
             clustering.spread_out(k)
@@ -146,9 +156,7 @@ def medoids_by_samples(comparison: Comparison, k: int, workers: Workers) -> np.n
                 break
         else:
             clients, weights = clustering.sample(max(8 * size, _LEAST_CLIENTS))
-            clustering.swap(
-                clustering.shortlist(_PAIRS * k // (2 * REACH * len(clients))), clients, weights, restarts=0
-            )
+            clustering.swap(clustering.shortlist(pairs * k // (2 * REACH * len(clients))), clients, weights, restarts=0)
         if turn and before - clustering.total < _TOLERANCE * before:
             break
     return clustering.medoids

@@ -20,7 +20,9 @@ class _Chain(NamedTuple):
     slots: np.ndarray
     costs: np.ndarray  # of merging each with the one before
     holds: np.ndarray  # for each slot
-    state: np.ndarray  # its length, the slot that it last started from, and the merges made
+    starts: np.ndarray  # the slots by size, since merging the small first keeps sizes level and so the bounds tight
+    sizes: np.ndarray  # as they were when the tree was planted
+    state: np.ndarray  # its length, the starts taken, the merges made, and those made before it started
 
 
 def ward_edges(coordinates: Coordinates, rows: np.ndarray, workers: Workers) -> Edges:
@@ -33,7 +35,15 @@ def ward_edges(coordinates: Coordinates, rows: np.ndarray, workers: Workers) -> 
         order = space.spatial_order(workers)
         count, merges = len(rows), len(rows) - max(int(len(rows) * _KEPT_BY_A_TREE) * (len(rows) > 4 * PANEL), 1)
         tree = plant(space.take(order), sizes[order], np.arange(count), panel_kernel(2, ward=True))
-        chain = _Chain(np.empty(count, np.int64), np.empty(count), np.zeros(count, bool), np.zeros(3, np.int64))
+        starts = np.argsort(sizes[order], kind="stable")
+        chain = _Chain(
+            np.empty(count, np.int64),
+            np.empty(count),
+            np.zeros(count, bool),
+            starts,
+            sizes[order],
+            np.zeros(4, np.int64),
+        )
         edges = Edges(np.empty(merges, np.int64), np.empty(merges, np.int64), np.empty(merges))
         for first in range(0, merges, total // _STEPS + 1):
             next(ticks, None)
@@ -60,15 +70,16 @@ def _absorb(tree: BoxTree, gone: int, kept: int) -> None:
 @loop
 def _merge(tree: BoxTree, chain: _Chain, edges: Edges, until: int, stop: np.ndarray) -> None:
     """Each edge runs from the slot that is emptied to the one that is kept."""
-    length, start, made = chain.state[0], chain.state[1], chain.state[2]
+    length, start, made, made_before = chain.state[0], chain.state[1], chain.state[2], chain.state[3]
     while made < until and not stop[0]:
-        while length == 0:  # starting all over the tree in turn keeps the sizes level, and so the bounds tight
-            start = (start + 1) % len(chain.holds)
-            chain.slots[0], chain.costs[0], length = (
-                start,
-                np.inf,
-                int(tree.lows[start // PANEL, 0, start % PANEL] < np.inf),
-            )
+        # Followed to its end, a chain would merge whole regions early. Its merges have paid for dropping it by now.
+        while length and made - made_before > length:
+            chain.holds[chain.slots[length - 1]], length = False, length - 1
+        while length == 0:
+            slot, start = chain.starts[start % len(chain.starts)], start + 1
+            chain.slots[0], chain.costs[0] = slot, np.inf
+            is_due = tree.masses[slot] == chain.sizes[slot] or start > len(chain.starts)
+            length, made_before = int(is_due and tree.lows[slot // PANEL, 0, slot % PANEL] < np.inf), made
         tip = chain.slots[length - 1]
         chain.holds[tip] = True
         other, cost = best_other(tree, tip, chain.costs[length - 1])
@@ -81,4 +92,4 @@ def _merge(tree: BoxTree, chain: _Chain, edges: Edges, until: int, stop: np.ndar
             edges.left[made], edges.right[made], edges.heights[made] = gone, kept, chain.costs[length - 1]
             _absorb(tree, gone, kept)
             chain.holds[kept], length, made = False, length - 2, made + 1
-    chain.state[0], chain.state[1], chain.state[2] = length, start, made
+    chain.state[0], chain.state[1], chain.state[2], chain.state[3] = length, start, made, made_before
