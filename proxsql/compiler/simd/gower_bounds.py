@@ -6,6 +6,7 @@ attribute, so one that a box's rows may lack adds the lower of its own term and 
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -217,11 +218,11 @@ def parts_kernel(asymmetric: bool) -> int:
                 return [each.unlike.get() <= most for each, most in zip(sums, allowances, strict=True)]
 
             with flow.block() as leave_if, flow.range(0, strip["part_count"]) as index:
-                leave_if(builder.not_(reduce(np.bitwise_or, within()).any()))
+                leave_if(builder.not_(reduce(or_, within()).any()))
                 part = _Fields(strip["parts"] + index * PART.itemsize, PART)
                 numbers = [strip["columns"].load(part["axis"] * strip["stride"] + slot) for slot in slots]
                 weights = strip["weights"].load(part["axis"] * LANES, LANES)
-                with builder.if_then(reduce(np.bitwise_or, [number == number for number in numbers]).any()):
+                with builder.if_then(reduce(or_, [number == number for number in numbers]).any()):
                     for each, gap in zip(sums, _part_differences(flow, part, numbers), strict=True):
                         each.unlike.set(multiply_add(weights, gap, each.unlike.get()))
             for slot, each, lanes in zip(slots, sums, within(), strict=True):
