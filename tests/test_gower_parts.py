@@ -138,6 +138,17 @@ def test_a_place_with_no_value_survives_storing():
     assert stored.fit(table) == spec.fit(table)
 
 
+def test_a_fit_refuses_sets_that_are_plain_text():
+    with pytest.raises(proxsql.ProxsqlError, match=r"Gower\.fit: column 'x': .*split the text"):
+        Gower(sets=["x"]).fit(pa.table({"x": ["a,b", "c"]}))
+
+
+def test_explain_shows_values_as_people_read_them():
+    table = pa.table({"wait": pa.array([0, 3 * 86_400], pa.duration("s")), "x": [np.nan, 1.0]})
+    shown = proxsql.explain(table, pairs=[(1, 0)], measure="gower").to_pydict()
+    assert (shown["left_value"], shown["right_value"]) == (["3 days, 0:00:00", "1"], ["0:00:00", None])
+
+
 def weights_of(model):
     return [column["weight"] for column in json.loads(model.to_json())["columns"]]
 

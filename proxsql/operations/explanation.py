@@ -1,6 +1,7 @@
 """What each attribute adds to a pair's distance."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from proxsql.columns.arrow import is_list, is_text, whole
+from proxsql.columns.labels import hashable
 from proxsql.compiler.simd.pairs import prepare_kernel
 from proxsql.encodings.gower.encoding import Mixed, attribute_tables
 from proxsql.encodings.reshape import prepare_rows
@@ -57,10 +59,13 @@ def _terms(comparison: Comparison, fold: Fold, left: np.ndarray, right: np.ndarr
 def _as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_struct(column.type):  # a place
         return pc.binary_join_element_wise(*map(_as_text, column.flatten()), ", ")
-    try:
-        return whole(column).cast(pa.string())
-    except pa.ArrowException:
-        return pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
+    column = whole(column)
+    if pa.types.is_floating(column.type):
+        column = hashable(column)  # NaN shows as the gap that it is
+    if not pa.types.is_duration(column.type):  # Arrow would show its ticks
+        with suppress(pa.ArrowException):
+            return column.cast(pa.string())
+    return pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
 
 
 def _attributes(problem: Problem, rows: list[np.ndarray]) -> tuple[list[str], list[list[pa.Array]]]:

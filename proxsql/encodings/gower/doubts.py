@@ -70,9 +70,9 @@ class Text:
         return Text(self.rows + other.rows, examples, _first_ones(self.labels + other.labels))
 
     @property
-    def is_padded_numbers(self) -> bool:
-        """Whether stray spaces are all that kept a CSV reader from making numbers or dates of it."""
-        return all(look & _IS_PLAIN for look in self.rows) and any(look & _IS_PADDED for look in self.rows)
+    def is_numeric(self) -> bool:
+        """Whether it is ISO dates, or numbers with stray spaces. Clean digits that were left as text may be codes."""
+        return all(look & _IS_PLAIN for look in self.rows) and any(look & (_IS_PADDED | _IS_DATE) for look in self.rows)
 
     def refuse_meaningful_case(self, name: str) -> None:
         spellings_by_label(sorted(self.labels), compare_exactly(name))

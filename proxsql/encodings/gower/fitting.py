@@ -10,14 +10,16 @@ import pyarrow as pa
 from proxsql.columns.arrow import example, is_list, is_text, whole
 from proxsql.columns.names import find_column
 from proxsql.encodings.gower import numbers, states
-from proxsql.encodings.gower.attribute import BINARY, EMPTY, NUMBERS, UNDECIDED, Attribute, about
+from proxsql.encodings.gower.attribute import BINARY, EMPTY, NUMBERS, PARTS, UNDECIDED, Attribute, about
 from proxsql.encodings.gower.balance import balanced
 from proxsql.encodings.gower.coders import count_values
 from proxsql.encodings.gower.columns import Tables, values_of
 from proxsql.encodings.gower.doubts import Text
 from proxsql.encodings.gower.extent import extents
 from proxsql.encodings.gower.model import Model
+from proxsql.encodings.gower.parts import read_part
 from proxsql.errors import ProxsqlError
+from proxsql.runtime.workers import Workers
 
 
 def fit(model: Model, tables: Tables) -> Model:
@@ -27,17 +29,23 @@ def fit(model: Model, tables: Tables) -> Model:
     attributes = _changed(
         attributes, lambda each: _inferred(each, filled[each.name]) if each.kind == UNDECIDED else each
     )
+    for each in (each for each in attributes if each.kind in PARTS):
+        with about(each.name):  # no summary reads these, so a wrong type would only show at their first use
+            for sample in filled[each.name]:
+                read_part(each, sample, Workers())
     text_labels = [each for each in attributes if each.kind == "nominal" and _are_text(filled[each.name])]
     summaries = tables.summed([each for each in attributes if each.kind in (*NUMBERS, *BINARY)] + text_labels, _summary)
     # An enum's values are labels, whatever they look like.
     guessed = [each for each in text_labels if each.inferred and not _has_enum(filled[each.name])]
-    padded = {each.name: replace(each, kind="numeric") for each in guessed if summaries[each.name].is_padded_numbers}
-    for name in (each.name for each in guessed if each.name not in padded):
+    as_numbers = {each.name: replace(each, kind="numeric") for each in guessed if summaries[each.name].is_numeric}
+    for name in (each.name for each in guessed if each.name not in as_numbers):
         with about(name):
             summaries[name].refuse_doubtful(name)
-    summaries |= tables.summed(list(padded.values()), _summary)
+    summaries |= tables.summed(list(as_numbers.values()), _summary)
     summaries |= extents([each for each in attributes if each.kind == "places"], tables)
-    attributes = _changed(attributes, lambda each: _with_summary(padded.get(each.name, each), summaries.get(each.name)))
+    attributes = _changed(
+        attributes, lambda each: _with_summary(as_numbers.get(each.name, each), summaries.get(each.name))
+    )
     return replace(model, attributes=tuple(balanced(attributes, tables) if model.balanced else attributes), fitted=True)
 
 
