@@ -459,3 +459,44 @@ def test_imputed_periods_stay_periods():
 def test_a_categorical_key_is_not_compared_as_a_number():
     with pytest.raises(ProxsqlError, match="'customer_id' is named like a key"):
         proxsql.knn_join(pd.DataFrame({"customer_id": pd.Categorical([1, 2, 900, 901]), "x": X}), k=1)
+
+
+@pytest.mark.parametrize("engine_name", ["polars", "native"])
+@pytest.mark.parametrize("keys", ["home", ["town", "home"]])
+def test_a_null_key_differs_from_nothing(engine_name, keys):
+    rows = table([[x] for x in X], home=["a", "b", None, None], town=list("wxyz"))
+    assert run(engine_name, "radius_join", rows, radius=99, differ_by=keys) == [(0, 1, 10)]
+
+
+@pytest.mark.parametrize("infinity", [np.inf, np.float32("inf"), Decimal("inf")])
+def test_an_infinite_end_is_open_only_on_its_own_side(infinity):
+    rows = pl.DataFrame({"x": X, "age": [1, 2, 3, 4]})
+    assert proxsql.knn_join(rows, k=1, within={"age": (1, infinity)})["right_id"].to_list() == [2, 3, 3, None]
+    for nowhere in (-infinity, (infinity, None), (0, -infinity)):
+        with pytest.raises(ProxsqlError, match="no difference lies in"):
+            proxsql.knn_join(rows, k=1, within={"age": nowhere})
+
+
+def test_conditions_name_columns():
+    for option in ("before", "differ_by"):
+        with pytest.raises(ProxsqlError, match=f"{option} is a Series; give"):
+            proxsql.knn_join(MONTHS, on="x", k=1, **{option: MONTHS["month"]})
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_an_index_gives_an_enum_back(lazy):
+    rows = pl.DataFrame({"x": X, "size": pl.Series(["small", "big"] * 2, dtype=pl.Enum(["small", "mid", "big"]))})
+    found = proxsql.knn_classify(rows.lazy() if lazy else rows, proxsql.Index(rows, keep="size"), label="size", k=1)
+    assert found.lazy().collect()["label"].equals(rows["size"], check_dtypes=True)
+
+
+def test_a_lone_surrogate_is_refused():
+    broken, names = "caf\udce9", pd.DataFrame({"name": ["a", "b"]})
+    for call in (
+        lambda: proxsql.distance(broken, "a", "fuzzy"),
+        lambda: proxsql.Index(names, measure="fuzzy").nearest(broken),
+        lambda: proxsql.Index(names, measure=proxsql.Gower(text=["name"])).nearest({"name": broken}),
+        lambda: proxsql.knn_join(pd.DataFrame({"name": [broken, "a"]}, dtype=object), k=1, measure="fuzzy"),
+    ):
+        with pytest.raises(ProxsqlError, match="lone surrogate"):
+            call()

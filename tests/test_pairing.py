@@ -146,3 +146,24 @@ def test_the_memory_guard_heeds_a_container(tmp_path, monkeypatch, membership, f
     monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "own")
     with pytest.raises(proxsql.ProxsqlError, match="needs 200 MB of memory, and 150 MB is free"):
         proxsql.matrix(np.ones((5000, 1)))
+
+
+def test_stray_spaces_in_a_header_do_not_change_the_pairing(engine):
+    assert one(engine, "euclidean_dist", {"a": 0, "b": 10}, {" b": 10, "a ": 0}) == 0
+
+
+@pytest.mark.parametrize("measure", ["euclidean", "gower"])
+def test_tables_pair_by_name_despite_stray_spaces(measure):
+    left, right = pl.DataFrame({"a": [0], "b": [10]}), pl.DataFrame({" b": [0, 10], " a": [10, 0], " note": ["x", "y"]})
+    for other in (right, proxsql.Index(right, on=["b", "a"], keep="note", measure=measure)):
+        assert proxsql.knn_join(left, other, k=1, measure=measure).rows() == [(0, 1, 0, 1)]
+
+
+@pytest.mark.parametrize("measure", ["fuzzy", "trigram"])
+@pytest.mark.parametrize("engine_name", ["polars", "native"])
+def test_a_column_of_text_with_no_words_has_no_value(engine_name, measure):
+    blanks = ["", " ", None, "--"] * 30
+    with pytest.raises(ERRORS, match="column 'v' has no value at all"):
+        run(engine_name, "knn_join", table(blanks), k=1, measure=measure)
+    assert run(engine_name, "radius_join", table([*blanks, "a", "A"]), radius=1, measure=measure) == [(120, 121, 0)]
+    assert run(engine_name, "radius_join", table(blanks[:2]), radius=1, measure="levenshtein") == [(0, 1, 1)]

@@ -5,6 +5,7 @@ import sys
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
@@ -275,3 +276,9 @@ def test_groups_that_cannot_be_compared_are_drawn_apart():
     assert "last 2 branches have too little in common" in notes(chart) and chart.data["to_dist"].is_finite().all()
     with pytest.raises(proxsql.ProxsqlError, match="fall into 2 groups"):
         plot.heatmap(rows, missing="skip", k=1)
+
+
+def test_periods_are_drawn_as_they_print():
+    rows = pd.DataFrame({"x": [1, 2, 4], "y": [1, 5, 2], "month": pd.period_range("2020-01", periods=3, freq="M")})
+    drawn = plot.map(rows, label="month", color="month").data
+    assert drawn["label"].to_list() == drawn["color"].to_list() == ["2020-01", "2020-02", "2020-03"]

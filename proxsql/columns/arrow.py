@@ -148,11 +148,25 @@ def ragged(array: pa.Array) -> Ragged:
     return Ragged(offsets, whole(array.flatten()), present(array))
 
 
+def printed(values: pa.Array) -> pa.Array:
+    """Each value as Python prints it."""
+    cells = values.to_pandas() if is_period(values.type) else values.to_pylist()
+    return pa.array(list(map(str, cells)), pa.string(), mask=~present(values))
+
+
 def example(array: pa.Array) -> str:
     """A column's type and first value, for a message."""
     first = array.slice(0, 1000).drop_null().slice(0, 1).to_pylist()
     shown = repr(first[0]) if first else ""
     return f"{array.type}" + (f" ({shown if len(shown) <= 60 else shown[:57] + '...'})" if first else "")
+
+
+def broken_text(error: UnicodeEncodeError) -> ProxsqlError:
+    """Python's strings may hold what Arrow's cannot."""
+    return ProxsqlError(
+        f"the text {error.object[:60]!a} holds a lone surrogate, which is no character; "
+        "decode it with its own encoding, or with errors='replace'"
+    )
 
 
 def in_one_type(arrays: Sequence[pa.Array], what: str) -> list[pa.Array]:

@@ -1,15 +1,24 @@
 """Finding columns by name, and pairing those of two structs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 
 from proxsql.errors import ProxsqlError, unknown
 
 
+def plain_name(name: str) -> str:
+    """What two spellings of one column's name share: SQL ignores case, and the header "a, b" leaves a stray space."""
+    return name.strip().lower()
+
+
+def is_among(name: str, names: Iterable[str]) -> bool:
+    return plain_name(name) in map(plain_name, names)
+
+
 def find_column(name: str, names: Sequence[str]) -> str:
-    """The column that a name means: itself, or the only one that differs in case, as in SQL."""
-    alike = [name] if name in names else [each for each in names if each.lower() == name.lower()]
+    """The column that a name means: itself, or the only one that differs in case or outer spaces."""
+    alike = [name] if name in names else [each for each in names if plain_name(each) == plain_name(name)]
     if len(alike) != 1:
         raise unknown("column", name, names)
     return alike[0]
@@ -20,9 +29,9 @@ def paired(names: Sequence[str], reference: Sequence[str]) -> list[int]:
     if list(names) == list(reference):
         return list(range(len(names)))
     if sorted(names) != sorted(reference) and all(
-        len({*map(str.lower, each)}) == len(each) for each in (names, reference)
+        len({*map(plain_name, each)}) == len(each) for each in (names, reference)
     ):
-        own, wanted = ([name.lower() for name in each] for each in (names, reference))
+        own, wanted = (list(map(plain_name, each)) for each in (names, reference))
     else:
         own, wanted = list(names), list(reference)
     places = {name: position for position, name in enumerate(own)}

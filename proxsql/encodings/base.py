@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Protocol, Self, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from proxsql.columns.arrow import Column, example, is_list, is_packed, is_text, vectors
+from proxsql.columns.arrow import Column, broken_text, example, is_list, is_packed, is_text, vectors
 from proxsql.encodings.gower.model import Model
 from proxsql.errors import ProxsqlError
 from proxsql.maths.model import DEFAULT_P, Measure
@@ -122,6 +122,8 @@ class Encoding(ABC):
     def encode_one(self, row: Any, like: Rows | None = None) -> Rows:
         try:
             column = self.as_column(row)
+        except UnicodeEncodeError as error:
+            raise broken_text(error) from None
         except (pa.ArrowException, TypeError, OverflowError) as error:
             raise ProxsqlError(f"expected a row of {self.wanted}, got {row!r} ({error})") from None
         return self.encode(column, Workers(), like)

@@ -1,11 +1,14 @@
 """Text, as characters or as a set of trigrams. Neither needs a fit."""
 
+from collections.abc import Sequence
+from typing import Self
+
 import pyarrow as pa
 
 from proxsql.columns.arrow import Column, is_list, is_text, present, whole
 from proxsql.columns.reading import Reading
 from proxsql.columns.text import characters, refuse_long, trigrams
-from proxsql.encodings.base import Encoding
+from proxsql.encodings.base import Batches, Encoding, Options, no_values
 from proxsql.encodings.sparse import Sets
 from proxsql.errors import ProxsqlError
 from proxsql.maths.model import Measure
@@ -22,6 +25,19 @@ class _OneString(Encoding):
     wanted = "text"
     strings = ("text",)
     piece_bytes = 1 << 18
+
+    @classmethod
+    def fit(cls, options: Options, tables: Sequence[Batches]) -> Self:
+        """Text with no words is missing under some measures, so a column of blanks may have no value either."""
+        fitted = super().fit(options, tables)
+        for table in tables:
+            texts = cls.checked(table.sample, options.measure).to_pylist()
+            if texts and not any(text and text[0].isalnum() for text in texts) and not table.reduce(fitted._usable):
+                raise no_values(table.name)
+        return fitted
+
+    def _usable(self, column: pa.Array) -> int:
+        return int(self.encode(column, Workers()).usable.sum())
 
     @classmethod
     def whole_rows(cls, column: pa.Array) -> pa.Array:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from proxsql.columns.arrow import fields, is_sparse
 from proxsql.columns.describe import as_list, holds_numbers
 from proxsql.columns.faults import Fault, fault_error
-from proxsql.columns.names import field_names, find_column
+from proxsql.columns.names import field_names, find_column, plain_name
 from proxsql.columns.words import items, number
 from proxsql.errors import ProxsqlError
 from proxsql.maths.model import Measure
@@ -53,7 +53,7 @@ def column_by_position(weights: pa.Array, names: Sequence[str]) -> pa.Array:
         weights = weights.cast(pa.map_(pa.string(), pa.float64()))
         given = {key: pc.map_lookup(weights, key, "first").fill_null(1.0) for key in weights.keys.unique().to_pylist()}
     elif (own := field_names(weights.type)) and names and holds_numbers(weights):
-        if len(own) == len(names) and not {*map(str.lower, own)} & {*map(str.lower, names)}:
+        if len(own) == len(names) and not {*map(plain_name, own)} & {*map(plain_name, names)}:
             return weights
         given = fields(weights)
     else:

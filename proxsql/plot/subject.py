@@ -10,6 +10,7 @@ import altair as alt
 import numpy as np
 import pyarrow as pa
 
+from proxsql.columns.arrow import is_period, printed
 from proxsql.engines.frames.call import Call
 from proxsql.engines.frames.reading import Input
 from proxsql.errors import ProxsqlError, blame
@@ -96,10 +97,15 @@ def read(
         names = [_names(*each) for each in zip(call.inputs, tables, problem.tables, strict=True)]
         # Without `order`, an operation's row numbers are these tables' and not the input's.
         left, *others = (replace(table, order=None) for table in problem.tables)
+        left = left if left.label is None else replace(left, label=_readable(left.label))
         problem = replace(problem, left=left, other=others[0] if others else None)
         yield Subject(call, problem, names)
 
 
 def _names(roles: Input, as_read: Table, by_id: Table) -> pa.Array:
-    names = as_read.extras[roles.keep[0]] if roles.keep else as_read.ids
+    names = _readable(as_read.extras[roles.keep[0]] if roles.keep else as_read.ids)
     return names if by_id.order is None else names.take(by_id.order)
+
+
+def _readable(values: pa.Array) -> pa.Array:
+    return printed(values) if is_period(values.type) else values

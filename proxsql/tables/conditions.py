@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from proxsql.columns.arrow import example, in_one_type, is_number, present, whole
+from proxsql.columns.arrow import example, in_one_type, is_number, is_text, present, whole
 from proxsql.columns.describe import as_floats
 from proxsql.errors import ProxsqlError
 from proxsql.rows.conditions import NOWHERE, Conditions, Differing, Window
@@ -46,7 +46,7 @@ class _Range(NamedTuple):
 
 
 def _end(column: str, value: Any) -> _End | None:
-    if value is None or (isinstance(value, float) and math.isinf(value)):
+    if value is None or (isinstance(value, float | np.floating | Decimal) and math.isinf(value)):
         return None
     if isinstance(value, pa.MonthDayNano):
         return _End(Fraction(value.days * _DAY + value.nanoseconds), True, value.months)
@@ -63,10 +63,11 @@ def _range(column: str, given: Any) -> _Range:
     given = list(given.values()) if isinstance(given, Mapping) else given
     if isinstance(given, list | tuple) and not isinstance(given, pa.MonthDayNano) and len(given) == 2:
         low, high = (_end(column, each) for each in given)
+        is_beyond = (low is None and given[0] == math.inf) or (high is None and given[1] == -math.inf)
     else:
         high = _end(column, given)
-        low = high and high.negated()
-    if low and high and low.size() > high.size():
+        low, is_beyond = high and high.negated(), high is None and given == -math.inf
+    if is_beyond or (low and high and low.size() > high.size()):
         raise ProxsqlError(f"within has {given!r} for column {column!r}, which no difference lies in")
     return _Range(column, low, high)
 
@@ -84,10 +85,12 @@ class PairRules:
         if within is not None and not isinstance(within, Mapping):
             raise ProxsqlError(f"within is {within!r}; give a mapping of column to range, such as {{'age': 2}}")
         if not isinstance(before, str | int | None):
-            raise ProxsqlError(f"before is {before!r}; give the name of one column")
+            raise ProxsqlError(f"before is a {type(before).__name__}; give the name of one column")
         ranges = [_range(str(column), ends) for column, ends in (within or {}).items()]
         ranges += [] if before is None else [_Range(str(before), None, _End(Fraction(0)), True)]
-        keys = () if differ_by is None else differ_by if isinstance(differ_by, list | tuple) else [differ_by]
+        keys = () if differ_by is None else differ_by if isinstance(differ_by, list | tuple | set) else [differ_by]
+        if not all(isinstance(key, str | numbers.Integral) for key in keys):
+            raise ProxsqlError(f"differ_by is a {type(differ_by).__name__}; give a column's name, or a list of names")
         return PairRules(tuple(ranges), tuple(map(str, keys)))
 
     @property
@@ -101,19 +104,23 @@ class PairRules:
         windows = tuple(_window(each, [whole(table[each.column]) for table in tables]) for each in self.ranges)
         if not self.differ_by:
             return Conditions(windows)
-        keys = [
-            pa.StructArray.from_arrays([table[name] for name in self.differ_by], self.differ_by) for table in tables
-        ]
-        codes = group_codes(keys)
+        codes = group_codes([_as_key([table[name] for name in self.differ_by]) for table in tables])
         return Conditions(windows, (Differing(codes[0], codes[-1]),))
+
+
+def _as_key(columns: Sequence[pa.Array]) -> pa.Array:
+    """SQL gives its columns as one struct. They are taken out of it, since a NULL in any of them meets no condition."""
+    parts = [part for each in columns for part in (each.flatten() if pa.types.is_struct(each.type) else [each])]
+    return pa.StructArray.from_arrays(parts, list(map(str, range(len(parts)))))
 
 
 def _window(limits: _Range, columns: list[pa.Array]) -> Window:
     filled = [column for column in columns if column.null_count < len(column)]
     for column in filled:
         if not (is_number(column.type) or pa.types.is_temporal(column.type)):
+            remedy = ", so convert it with a cast, pd.to_datetime or Polars' str.to_date" * is_text(column.type)
             raise ProxsqlError(
-                f"column {limits.column!r} holds {example(column)}; a condition needs numbers, dates or times"
+                f"column {limits.column!r} holds {example(column)}; a condition needs numbers, dates or times{remedy}"
             )
     if any(map(pa.types.is_timestamp, kinds := [column.type for column in filled])):
         zone = next(kind.tz for kind in kinds if pa.types.is_timestamp(kind))

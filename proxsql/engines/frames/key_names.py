@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from proxsql.columns.names import plain_name
 from proxsql.errors import ProxsqlError
 
 _SIGNS = ("id", "key", "index", "level", "row", "unnamed", "column0", "column_0", "_c0", "...", "\0\0", "\0 ")
@@ -20,7 +21,7 @@ def named_id(names: Sequence[str]) -> str | None:
     """The column named id, in any letter case."""
     if "id" in names:
         return "id"
-    found = [name for name in names if name.strip().lower() == "id"] if "id" in "".join(names).lower() else []
+    found = [name for name in names if plain_name(name) == "id"] if "id" in "".join(names).lower() else []
     if len(found) > 1:
         raise ProxsqlError(f"both {found[0]!r} and {found[1]!r} could be the id; choose one with id=")
     return found[0] if found else None

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from proxsql.columns.arrow import broken_text
 from proxsql.columns.describe import is_numeric
 from proxsql.errors import ProxsqlError
 
@@ -21,6 +22,8 @@ def from_objects(cells: Sequence[Any], name: str) -> pa.Array:
         cells = [list(cell) if isinstance(cell, set | frozenset) else cell for cell in cells]
     try:
         return pa.array(cells, from_pandas=True)
+    except UnicodeEncodeError as error:
+        raise broken_text(error) from None
     except (pa.ArrowException, OverflowError, TypeError) as error:
         if any(map(_is_blank, cells)):  # a spreadsheet's gap, among numbers, dates or booleans
             return from_objects([None if _is_blank(cell) else cell for cell in cells], name)

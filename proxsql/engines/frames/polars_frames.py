@@ -10,7 +10,7 @@ import polars.selectors as cs
 import pyarrow as pa
 from polars.io.plugins import register_io_source
 
-from proxsql.columns.arrow import Column, is_period
+from proxsql.columns.arrow import Column, is_period, is_text
 from proxsql.engines.frames.polars_values import to_arrow
 from proxsql.engines.frames.source import BATCH_ROWS, Origin, Result, Source, as_arrow
 from proxsql.engines.frames.widening import was_widened
@@ -22,13 +22,24 @@ def _frame(data: pa.Table | pa.RecordBatch, result: Result) -> pl.DataFrame:
     """Ids and labels keep the type they came with."""
     batches = data.to_batches() if isinstance(data, pa.Table) else []
     frame = pl.DataFrame(batches[0] if len(batches) == 1 else data)  # a batch crosses in half the time
-    for name, (source, column) in result.origins.items():
-        if isinstance(source, PolarsSource) and (kind := source.dtype(column)) != frame.get_column(name).dtype:
+    for name, origin in result.origins.items():
+        if (kind := _dtype(origin)) is not None and kind != frame.get_column(name).dtype:
             is_object = kind == pl.Object
             frame = frame.with_columns(
                 pl.Series(name, data[name].to_pylist(), kind) if is_object else frame[name].cast(kind)
             )
     return frame
+
+
+def _dtype(origin: Origin) -> pl.DataType | None:
+    """None leaves it to Arrow's type. An Index holds an Enum as an ordered dictionary, which Polars would not order."""
+    source, name = origin
+    if isinstance(source, PolarsSource):
+        return source.dtype(name)
+    if isinstance(source.data, pa.Table) and getattr(source.field(name).type, "ordered", False):
+        levels = source.data[name].combine_chunks().dictionary
+        return pl.Enum(levels.to_pylist()) if is_text(levels.type) else None
+    return None
 
 
 def _is_unknown_to_polars(origin: Origin) -> bool:

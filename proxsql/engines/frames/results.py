@@ -6,7 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from proxsql.columns.arrow import is_period, present
+from proxsql.columns.arrow import printed
+from proxsql.columns.names import is_among, plain_name
 from proxsql.engines.frames import filling, streaming
 from proxsql.engines.frames.call import Call
 from proxsql.engines.frames.inputs import read_pairs
@@ -68,16 +69,10 @@ def _in_types_of(source: Source, result: Result) -> Result:
 
     def batches(streams: bool) -> Iterator[Batch]:
         for batch in result.batches(streams):
-            yield batch | {name: _as_text(batch[name]) for name in names}
+            yield batch | {name: printed(batch[name].as_arrow()) for name in names}
 
     columns = result.columns | dict.fromkeys(names, pa.string())
     return replace(result, columns=columns, batches=batches) if names else result
-
-
-def _as_text(column: Picked) -> pa.Array:
-    values = column.as_arrow()
-    cells = values.to_pandas() if is_period(values.type) else values.to_pylist()
-    return pa.array(list(map(str, cells)), pa.string(), mask=~present(values))
 
 
 def kept_columns(operation: Operation, call: Call) -> Kept:
@@ -86,16 +81,16 @@ def kept_columns(operation: Operation, call: Call) -> Kept:
         return {}
     if operation.per_row and "id" in operation.columns:
         for name in call.right.keep:
-            if name.lower() not in map(str.lower, call.left.keep):
+            if not is_among(name, call.left.keep):
                 raise ProxsqlError(
                     f"keep names {name!r}, which only other has, and the result's rows are those of data"
                 )
         kept = {name: ("id", 0, name) for name in call.left.keep}
     elif "right_id" in operation.columns:
         sides = (("left", 0, call.left), ("right", -1, call.right))
-        order = [name.lower() for name in call.left.keep + call.right.keep]
+        order = list(map(plain_name, call.left.keep + call.right.keep))
         found = [(f"{word}_{name}", (f"{word}_id", side, name)) for word, side, each in sides for name in each.keep]
-        kept = dict(sorted(found, key=lambda each: order.index(each[1][2].lower())))
+        kept = dict(sorted(found, key=lambda each: order.index(plain_name(each[1][2]))))
     else:
         raise ProxsqlError("its result has no row for a row or a pair of rows, so it takes no keep")
     for column, (follows, side, name) in list(kept.items()):

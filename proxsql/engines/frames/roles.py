@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from proxsql.columns.arrow import is_number
-from proxsql.columns.names import find_column
+from proxsql.columns.names import find_column, plain_name
 from proxsql.encodings.options import Options
 from proxsql.encodings.precomputed import PRECOMPUTED
 from proxsql.engines.frames.inputs import library_of, open_values
@@ -53,8 +53,8 @@ def column_names(given: Any, known: Sequence[str]) -> list[str]:
 
 def present_names(wanted: Sequence[str], known: Sequence[str]) -> list[str]:
     """Those of the names that the frame has, as it spells them."""
-    lowered = set(map(str.lower, known)) if wanted else set()
-    found = [name for name in wanted if name.lower() in lowered]
+    plain = set(map(plain_name, known)) if wanted else set()
+    found = [name for name in wanted if plain_name(name) in plain]
     return column_names(found, known) if found else []
 
 
