@@ -9,7 +9,7 @@ import proxsql
 PACKAGE = Path(proxsql.__file__).parent
 CORE = ["errors", "maths", "runtime", "compiler", "columns", "rows", "encodings", "rowwise", "tables", "search"]
 CORE += ["index", "operations"]
-ADAPTERS = ["engines", "api", "plot", "polars", "spark", "dbt", "sklearn", "__init__", "__main__"]
+ADAPTERS = ["engines", "api", "plot", "polars", "spark", "dbt", "sklearn", "__init__", "__main__", "build_hook"]
 ENGINES = {"duckdb", "polars", "pyspark", "dbt", "pandas", "altair", "sklearn"}
 MODULES = {".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
 

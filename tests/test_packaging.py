@@ -55,6 +55,13 @@ def test_a_wheel_runs_natively_even_with_nowhere_to_cache(distributions, tmp_pat
     check(tmp_path, "native", XDG_CACHE_HOME=blocked, HOME=blocked, NUMBA_CACHE_DIR="")
 
 
+def test_a_first_answer_comes_compiled(distributions, tmp_path):
+    install(next(distributions.glob("*.whl")), tmp_path)
+    check(tmp_path, "native", NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+    assert not list((tmp_path / "cache").rglob("*.nbc"))
+    assert sum(file.stat().st_size for file in tmp_path.rglob("*.nbc")) < 5e6
+
+
 def test_without_a_compiler_it_takes_the_arrow_path(distributions, tmp_path):
     options = ["--quiet", "--wheel", "--out-dir", tmp_path / "pure", next(distributions.glob("*.tar.gz"))]
     subprocess.run(["uv", "build", *options], check=True, env=os.environ | {"CC": "no-such-compiler"})

@@ -22,6 +22,7 @@ from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 
 _PACKAGE = Path(__file__).parent.parent
+_PREBUILT = _PACKAGE / "compiler" / "prebuilt"  # filled when the package is built
 _IMPORT = re.compile(rb"(?m)^from (proxsql[\w.]*) import (.*)")
 _SETTINGS: dict[str, Any] = vars(config)
 _CHECKSUM_BYTES = 32
@@ -74,13 +75,14 @@ class KernelCache(NullCache):
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def _paths(self, codegen: Any) -> list[Path]:
+    def _file_name(self, codegen: Any) -> str:
         processor = hashlib.sha256(str(codegen.magic_tuple()).encode()).hexdigest()[:8]
-        return [folder / f"{self._name}_{processor}.nbc" for folder in folders()]
+        return f"{self._name}_{processor}.nbc"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)  # Numba's own cache imports all its implementations, which machine code does not need
-        for path in self._paths(context.codegen()):
+        for folder in (_PREBUILT, *folders()):
+            path = folder / self._file_name(context.codegen())
             with suppress(OSError):
                 content = path.read_bytes()
                 checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
@@ -91,7 +93,8 @@ class KernelCache(NullCache):
     def save_overload(self, signature: Any, result: Any) -> None:
         assert not result.library.has_dynamic_globals, f"{self._name} holds an address of this process"
         payload = numba.core.serialize.dumps(result._reduce())
-        for path in self._paths(result.codegen):
+        for folder in folders():
+            path = folder / self._file_name(result.codegen)
             draft = path.with_suffix(f".{uuid.uuid4().hex}")
             with suppress(OSError):  # with nowhere to write, each process compiles for itself
                 path.parent.mkdir(parents=True, exist_ok=True)
