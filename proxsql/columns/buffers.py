@@ -31,7 +31,7 @@ BYTE_STRINGS = ("text", *PACKED)
 COLUMN = layout(
     # step is 0 for a constant; valid and item_valid are bitmaps, or 0 when nothing is NULL
     "layout rows step width valid valid_offset data offset size item_valid loader item_bytes growth exact padded",
-    "divisor factor",  # for a decimal of positive or negative scale
+    "divisor",
 )
 INEXACT = -1  # a loader's answer when a column must be exact and float64 cannot tell its values apart
 _EXACT_UP_TO = 2.0**50
@@ -108,9 +108,6 @@ def _scaled(column: Any, values: np.ndarray) -> int:
     if column.divisor > 1:
         for i in range(len(values)):
             values[i] /= column.divisor
-    elif column.factor > 1:
-        for i in range(len(values)):
-            values[i] *= column.factor
     return len(values)
 
 
@@ -211,6 +208,5 @@ def element_fields(element: str, scale: int = 0, labels: bool = False) -> dict[s
         "growth": 8 if element in PACKED else 1,
         "exact": labels and element.endswith(("int64", "int128")),
         "padded": element == "bit",
-        "divisor": 10.0 ** max(scale, 0),
-        "factor": 10.0 ** max(-scale, 0),
+        "divisor": 10.0**scale,
     }

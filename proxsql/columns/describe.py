@@ -85,8 +85,7 @@ def as_floats(column: pa.Array) -> np.ndarray:
     if pa.types.is_decimal(column.type):
         # The same arithmetic as the kernels' loader, so that a decimal is one number everywhere.
         unscaled = column.view(pa.decimal128(38, 0)).cast(pa.float64())
-        scale = column.type.scale
-        return unscaled.to_numpy(zero_copy_only=False) * 10.0 ** max(-scale, 0) / 10.0 ** max(scale, 0)
+        return unscaled.to_numpy(zero_copy_only=False) / 10.0**column.type.scale
     return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
