@@ -16,8 +16,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proxsql.errors import raise_deferred
-
 Maths = Callable[..., Any]
 DEFAULT_P = 2.0
 LARGEST = sys.float_info.max
@@ -146,7 +144,6 @@ class Measure:
     additive: int = 0  # the power of the distance (p, if it takes one) that is a sum over attributes; 0 if none is
     recipe: "Callable[[], Measure] | None" = None  # builds a user's measure again, in another process
     token: str = field(default_factory=lambda: uuid.uuid4().hex)  # tells such a process whether it already has
-    check = staticmethod(raise_deferred)
 
     @property
     def built_in(self) -> bool:

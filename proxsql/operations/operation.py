@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from proxsql.encodings.options import Options
-from proxsql.errors import ProxsqlError, blame
+from proxsql.errors import ProxsqlError, blame, raise_deferred
 from proxsql.operations.problem import Problem
 from proxsql.tables.keywords import KEYWORDS, PAIR_KEYWORDS, Keyword
 
@@ -72,12 +72,11 @@ class Operation:
                 raise ProxsqlError("it needs a second table, other")
             problem = replace(problem.by_id(), fits_on_other=self.fits_on_other)
             for batch in self.run(problem, **arguments):
-                problem.options.measure.check()
+                raise_deferred()
                 if self.per_row and problem.left.order is not None:
                     as_given = np.argsort(problem.left.order)
                     batch = [column.take(as_given) for column in batch]
                 yield [_column(*each, problem) for each in zip(batch, self.columns.values(), strict=True)]
-            problem.options.measure.check()
 
 
 def _column(values: np.ndarray | pa.Array, kind: Taken | pa.DataType, problem: Problem) -> pa.Array:
