@@ -178,3 +178,10 @@ def test_impute_one_new_pandas_row():
     known = pd.DataFrame({"age": [20, 30, 60], "city": ["Oslo", "Oslo", "Rome"], "pay": [1.0, 2.0, 9.0]})
     new = pd.DataFrame({"pay": [None], "city": [np.nan], "age": [58]}, index=["ann"])
     assert proxsql.knn_impute(new, known, k=1).to_dict("index") == {"ann": {"pay": 9.0, "city": "Rome", "age": 58}}
+
+
+def test_impute_gives_numbers_in_text_their_mean():
+    data = pa.table({"x": [1, 2, 3], "typed": ["", " 30", "35"]})
+    assert proxsql.knn_impute(data, k=2)["typed"].to_pylist() == ["32.5", " 30", "35"]
+    with pytest.raises(proxsql.ProxsqlError, match="under fuzzy, these rows have no fixed attributes"):
+        proxsql.knn_impute(data, on="typed", measure="fuzzy")

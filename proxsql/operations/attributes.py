@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from proxsql.columns.arrow import is_number, is_text, whole
+from proxsql.columns.arrow import is_list, is_number, is_text, whole
 from proxsql.columns.describe import as_floats
 from proxsql.columns.labels import codes, without_blanks
 from proxsql.columns.spelling import Labels, read_labels
 from proxsql.encodings.bits import Bits
-from proxsql.encodings.gower.encoding import attribute_tables
+from proxsql.encodings.gower.encoding import Mixed, attribute_tables
 from proxsql.encodings.options import Options
 from proxsql.encodings.registry import encoding_of
 from proxsql.errors import ProxsqlError
@@ -63,17 +63,26 @@ def gaps_in(column: pa.Array) -> np.ndarray:
 
 def attributes_of(problem: Problem) -> list[Attribute]:
     """In the order of the left table's columns."""
+    kind = problem.left.rows.type
+    if not pa.types.is_struct(kind) and not (is_list(kind) and problem.comparison.right.offsets is None):
+        raise ProxsqlError(
+            f"under {problem.options.measure.name}, these rows have no fixed attributes; "
+            "give plain columns or lists of one length, and a measure for those"
+        )
     left, right = attribute_tables([problem.left.rows, problem.right.rows], ())
-    return [_described(name, column, right[name], problem.options) for name, column in left.items()]
+    fitted = problem.encoding if problem.options.model else None
+    decided = fitted.model.attributes if isinstance(fitted, Mixed) else ()
+    kinds = {column.lower(): each.kind for each in decided for column in each.columns if each.kind != "empty"}
+    return [
+        _described(name, column, right[name], kinds.get(name.lower()), problem.options) for name, column in left.items()
+    ]
 
 
-def _described(name: str, left: pa.Array, right: pa.Array, options: Options) -> Attribute:
-    model, encoding = options.model, encoding_of(options.measure)
-    declared = [each for each in model.attributes if each.kind != "empty"] if model else []
-    kinds = {column.lower(): each.kind for each in declared for column in each.columns}
-    if kind := kinds.get(name.lower()) or (model and model.other_columns):
-        return Attribute(name, left, right, kind in ("numeric", "log_ratio"), kind in ("exact", "text"))
-    example = left if right.null_count == len(right) else right
+def _described(name: str, left: pa.Array, right: pa.Array, gower_kind: str | None, options: Options) -> Attribute:
+    example, encoding = left if right.null_count == len(right) else right, encoding_of(options.measure)
+    if gower_kind:
+        has_mean = gower_kind in ("numeric", "log_ratio") and not pa.types.is_interval(example.type)
+        return Attribute(name, left, right, has_mean, gower_kind in ("exact", "text"))
     has_mean = not pa.types.is_dictionary(example.type) and (is_number(whole(example).type) or is_time(example.type))
     holds_codes = encoding.holds_labels or encoding is Bits
     return Attribute(name, left, right, has_mean and not holds_codes, encoding.holds_labels)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from proxsql.columns.arrow import in_one_type, is_list, is_text, present, whole
+from proxsql.columns.arrow import in_one_type, is_text, present, whole
 from proxsql.errors import ProxsqlError
 from proxsql.operations.attributes import Attribute, attributes_of, gaps_in, is_time, ticks
 from proxsql.operations.joins import count
@@ -26,8 +26,6 @@ def _impute(problem: Problem, k: int, vote: str) -> Iterator[Batch]:
         )
     rows = problem.left.rows
     if len(rows) and len(problem.right) and rows.null_count < len(rows):
-        if not pa.types.is_struct(rows.type) and not (is_list(rows.type) and problem.comparison.right.offsets is None):
-            raise ProxsqlError("these rows have no fixed attributes to fill; give plain columns or lists of one length")
         attributes = attributes_of(problem)
         filled = {attribute.name: attribute.left for attribute in attributes}
         for attribute, gaps, donors in _donors(problem, attributes, k):
