@@ -3,6 +3,7 @@
 A peer's self-join is its building, and its search for a sample scaled up. Its tuning is not counted; proxsql's is.
 """
 
+import itertools
 import math
 import time
 from functools import partial
@@ -26,8 +27,6 @@ def image_patches(count):
     patches = np.concatenate(
         [extract_patches_2d(each, (8, 8)).reshape(-1, 192) for each in load_sample_images().images]
     )
-    if count > len(patches):  # their mirror images too
-        patches = np.concatenate([patches, patches.reshape(-1, 8, 8, 3)[:, :, ::-1].reshape(-1, 192)])
     return np.random.default_rng(0).permutation(patches)[:count].astype(np.float32)
 
 
@@ -164,7 +163,8 @@ def reaches(read, truth):
 
 
 def patches():
-    return cases("image patches", image_patches(100_000 + QUERIES))
+    """Their self-join is in `growth`."""
+    return itertools.islice(cases("image patches", image_patches(100_000 + QUERIES)), 1, None)
 
 
 def embeddings():
@@ -172,28 +172,17 @@ def embeddings():
 
 
 def growth():
-    """Against the peer that is quickest on 100,000 patches."""
-    for count in (20_000, 100_000, 1_000_000):
-        queries, rows = np.split(image_patches(count + SAMPLE), [SAMPLE])
-        peer = tuned(hnsw, rows, queries, neighbours(proxsql.knn_join(queries, rows, k=K)))
-        peers = {"FAISS HNSW": partial(Seconds, peer.building + peer.seconds_a_query * count)}
-        join, agree = partial(proxsql.knn_join, rows, k=K, recall=RECALL), reaches(neighbours, own_neighbours(rows))
-        yield Case("kNN self-join of image patches at recall 0.95", f"{count:,} rows", join, peers, 2, agree)
-
-
-def nn_descent():
-    """PyNNDescent builds the graph itself. It compiles for half a minute, so it has a suite of its own."""
+    """On patches the quickest peer is PyNNDescent, which builds the graph itself."""
     from pynndescent import NNDescent
 
-    for label, rows in (("image patches", image_patches(100_000)), ("word embeddings", word_embeddings(100_000))):
+    NNDescent(image_patches(2000), n_jobs=THREADS, random_state=0)
+    for count in (20_000, 100_000, 500_000):
+        rows = image_patches(count)
         truth = own_neighbours(rows)
-        NNDescent(rows[:2000], n_jobs=THREADS, random_state=0)
-        for size in (16, 24, 40):  # if none reaches the recall, the last is a lower bound on its time
+        for size in (12, 16, 20, 24, 40):  # if none reaches the recall, the last is a lower bound on its time
             seconds, graph = timed(partial(NNDescent, rows, n_neighbors=size, n_jobs=THREADS, random_state=0))
             if recall(graph.neighbor_graph[0][:SAMPLE, : K + 1], truth) >= RECALL:
                 break
         join, peer = partial(proxsql.knn_join, rows, k=K, recall=RECALL), {"PyNNDescent": partial(Seconds, seconds)}
-        detail = f"{label}, {len(rows):,} × {rows.shape[1]}"
-        yield Case(
-            "kNN self-join at recall 0.95, against NN-descent", detail, join, peer, 2, reaches(neighbours, truth)
-        )
+        group = "kNN self-join of image patches at recall 0.95"
+        yield Case(group, f"{count:,} rows", join, peer, 2, reaches(neighbours, truth))

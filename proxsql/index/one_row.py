@@ -83,7 +83,7 @@ class RowSearch:
 
     def _plain(self, row: Any) -> Any:
         """The row in a table or matrix of one, and a lone value as a row of one column."""
-        shape = getattr(row, "shape", ())
+        shape: Sequence[int] = getattr(row, "shape", ())
         if len(shape) == 2 and shape[0] != 1:
             raise ProxsqlError(f"got {shape[0]:,} rows; it takes one, and knn_join(rows, index) takes many")
         if hasattr(row, "tocsr"):

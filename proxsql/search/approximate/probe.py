@@ -178,7 +178,7 @@ def search_cells(probe: Any, points: np.ndarray, rows: np.ndarray, right: np.nda
     for first in range(0, count, STRIP):
         to_centres(cells, points[first : first + STRIP], bench, planes[first:])
         for query in range(first, min(first + STRIP, count)):
-            home = smallest(planes[query, : cells.count])
+            home = int(smallest(planes[query, : cells.count]))
             _to_planes(cells, home, planes[query])
             homes[query] = query << 32 | home
     work = _search_visits(probe, homes, planes, points, rows, lists)

@@ -24,7 +24,7 @@ def _strangers(rows: np.ndarray) -> Iterator[np.ndarray]:
 
 def _as_left(comparison: Comparison, values: np.ndarray) -> Comparison:
     right, values = comparison.right, np.ascontiguousarray(values)
-    usable = values.any(axis=1)  # a row of zeros has no direction
+    usable = np.count_nonzero(values, axis=1) > 0  # a row of zeros has no direction
     prepared, magnitudes = None if right.prepared is None else values, (0.0, 3 * right.magnitudes[1])
     left = replace(right, usable=usable, values=values, prepared=prepared, magnitudes=magnitudes)
     return replace(comparison, left=left)
