@@ -1,6 +1,6 @@
 """Rows that are only compared for equality, position by position: strings, bits, and lists or columns of any values."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,7 @@ from proxsql.rows.base import Rows
 from proxsql.runtime.workers import Workers
 
 # How a table's values became numbers: a vocabulary for each column or one for a list, or else an example of its rows.
-Numbering = list[Vocabulary] | pa.Array
+Numbering: TypeAlias = list[Vocabulary] | pa.Array
 
 
 def _is_string(column: pa.Array) -> bool:

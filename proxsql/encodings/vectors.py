@@ -35,7 +35,7 @@ class Vectors(Encoding):
 
     name = "numeric"
     wanted = "lists of numbers"
-    takes = ("scale", "min_compared")
+    takes: ClassVar[tuple[str, ...]] = ("scale", "min_compared")
     for_text_column: ClassVar[str] = "leave it out, or use measure='gower' for mixed rows and 'fuzzy' for names"
 
     @classmethod
