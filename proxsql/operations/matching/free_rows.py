@@ -9,7 +9,7 @@ import numpy as np
 
 from proxsql.compiler.addresses import call_float
 from proxsql.compiler.jit import helper, loop
-from proxsql.compiler.simd.tiles import PANEL
+from proxsql.compiler.simd.tiles import PANEL, STRIP
 from proxsql.rows.base import RIGHT_COVERS
 from proxsql.rows.comparison import Comparison, covers, distance_of_usable
 from proxsql.rows.conditions import meets
@@ -87,7 +87,7 @@ def plant(comparison: Comparison, groups: Groups, rows: list[np.ndarray], radius
     points, limit, power, slack = _coordinates(comparison, rows, workers)
     ranges = np.column_stack([slots.starts[:-1], slots.starts[1:]])
     sort_spatially(points, slots.rows, np.ones(points.shape[1]), workers, ranges)
-    nodes = np.empty(2 * (len(trees) // PANEL + len(ranges)), _NODE)
+    nodes = np.empty(2 * (len(trees) // STRIP + len(ranges)), _NODE)
     roots = nodes[: len(ranges)]
     roots["first"], roots["stop"], roots["parent"] = slots.starts[:-1], slots.starts[1:], NONE
     forest = Forest(
@@ -137,9 +137,10 @@ def _grow(forest: Forest, count: int) -> None:
     nodes, at = forest.nodes, 0
     while at < count:
         node = nodes[at]
-        node.child = count if node.stop - node.first > PANEL else 0
+        node.child = count if node.stop - node.first > 2 * STRIP else 0
         if node.child:
-            cut = node.first + (node.stop - node.first + PANEL - 1) // PANEL // 2 * PANEL  # as they were sorted
+            unit = PANEL if node.stop - node.first > PANEL else STRIP  # as they were sorted
+            cut = node.first + (node.stop - node.first + unit - 1) // unit // 2 * unit
             nodes[count].first, nodes[count].stop, nodes[count].parent = node.first, cut, at
             nodes[count + 1].first, nodes[count + 1].stop, nodes[count + 1].parent = cut, node.stop, at
             count += 2
