@@ -93,7 +93,9 @@ def growth():
 
     peer = fast_hdbscan.HDBSCAN(min_cluster_size=50, min_samples=9)
     for count in (10_000, 100_000, 1_000_000):
-        rows = data.blobs(count, 4, seed=2)[0]
+        # Blobs that overlap leave the choice of clusters to rounding and ties, so these are moved apart.
+        rows, labels = data.blobs(count, 4, seed=2)
+        rows += 10 * data.normal(40, 4)[labels]
         ours = partial(proxsql.hdbscan, rows, min_cluster_size=50, min_samples=10)
         peers = {"fast_hdbscan": partial(peer.fit_predict, rows)}
         yield Case("hdbscan, 4 wide", f"{count:,} rows", ours, peers, 2, _alike(0.95))
