@@ -11,22 +11,25 @@ from pathlib import Path
 from benchmarks import report
 from benchmarks.harness import Row, measure
 
-SUITES = {
-    "duckdb": "scalar.in_duckdb",
-    "polars": "scalar.in_polars",
-    "start": "scalar.start_up",
-    "condensed": "tables.condensed",
-    "square": "tables.square",
-    "neighbours": "tables.neighbours",
-    "trees": "tables.few_columns",
-    "gower": "mixed.gower",
-    "bits": "sparse.fingerprints",
-    "sparse": "sparse.sets_and_documents",
-    "analysis": "analysis.analysis",
-    "series": "series.warping",
-    "sweep-scalar": "sweep.scalar_functions",
-    "sweep-tables": "sweep.table_functions",
+_BY_MODULE = {
+    "scalar": "in_duckdb in_polars start_up",
+    "tables": "condensed square neighbours few_columns",
+    "searching": "small conditions awkward",
+    "frames": "small wide in_parts",
+    "macros": "small_joins attributes",
+    "index": "few_columns wide_rows estimators",
+    "approximate": "growth patches embeddings",
+    "mixed": "gower",
+    "gower_scale": "against_faiss scaling",
+    "sparse": "fingerprints sets_and_documents",
+    "text": "radius_joins best_matches best_matches_among_more a_million matrices in_duckdb in_polars gower",
+    "series": "warping",
+    "analysis": "analysis",
+    "predictions": "regression imputation matching",
+    "clusters": "medoids density growth hierarchies awkward",
+    "sweep": "scalar_functions table_functions",
 }
+SUITES = [f"{module}.{function}" for module, functions in _BY_MODULE.items() for function in functions.split()]
 
 
 def main():
@@ -36,14 +39,14 @@ def main():
     parser.add_argument("--results", type=Path, help="a JSON file that keeps each suite's latest rows")
     parser.add_argument("--docs", action="store_true", help="rewrite the table and chart in docs/")
     arguments = parser.parse_args()
-    if unknown := {suite for suite in arguments.suites if suite not in SUITES and "." not in suite}:
+    if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"unknown suite {unknown.pop()}")
     warnings.simplefilter("ignore")
 
     results = json.loads(arguments.results.read_text()) if arguments.results and arguments.results.exists() else {}
     disagreements = []
     for suite in arguments.suites or SUITES:
-        module, function = SUITES.get(suite, suite).split(".")
+        module, function = suite.split(".")
         results[suite] = []
         for case in getattr(importlib.import_module(f"benchmarks.{module}"), function)():
             if re.search(arguments.only, f"{case.group}: {case.detail}"):
@@ -56,7 +59,7 @@ def main():
                 print(report.line(row), flush=True)
         if arguments.results:
             arguments.results.write_text(json.dumps(results))
-    rows = [Row(**row) for suite in dict.fromkeys([*SUITES, *results]) for row in results.get(suite, [])]
+    rows = [Row(**row) for suite in SUITES for row in results.get(suite, [])]
     if below := sorted((row for row in rows if row.ratio < row.target), key=lambda row: row.ratio / row.target):
         print("\nBelow target, worst first:", *map(report.line, below), sep="\n")
     if disagreements:

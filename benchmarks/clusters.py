@@ -115,7 +115,7 @@ def awkward():
     """The peer is the same call on ordinary rows, so there is no answer to agree on."""
 
     def case(name, detail, ours, twin):
-        return Case(f"{name} on awkward rows", detail, ours, {"ordinary rows": twin}, 1 / 3, lambda *_: True)
+        return Case(f"{name} on awkward rows", detail, ours, {"proxsql on ordinary rows": twin}, 1 / 3, lambda *_: True)
 
     rows = data.blobs(50_000, 4, seed=3)[0]
     calls = {

@@ -29,7 +29,7 @@ def wide():
     rows = np.random.default_rng(0).random((100, 5000))
     for kind, frame in _as_frames(rows).items():
         ours = partial(proxsql.knn_join, frame, k=K)
-        twin = {"the same in NumPy": partial(proxsql.knn_join, rows, k=K)}
+        twin = {"proxsql on NumPy": partial(proxsql.knn_join, rows, k=K)}
         yield Case("Wide frames", f"{kind}, 100 × 5,000", ours, twin, 1 / 3, _same_distances)
         peer = {"scikit-learn": lambda frame=frame: NearestNeighbors(n_neighbors=K).fit(frame).kneighbors()[0]}
         yield Case("Wide frames, against a peer", f"{kind}, 100 × 5,000", ours, peer, 1, _same_distances)
@@ -55,7 +55,7 @@ def in_parts():
     left, right = (pl.DataFrame(random.random((count, 3))).with_row_index("id") for count in (1_000_000, 50_000))
     con = duckdb.connect(config={"threads": THREADS})
     con.execute('CREATE TABLE rows AS FROM "left"')
-    whole = {"the same, read whole": partial(proxsql.knn_join, left, right, k=K)}
+    whole = {"proxsql, reading it whole": partial(proxsql.knn_join, left, right, k=K)}
     for kind, ours in {
         "LazyFrame": lambda: proxsql.knn_join(left.lazy(), right, k=K).collect(),
         "relation": lambda: proxsql.knn_join(con.table("rows"), right, k=K).pl(),

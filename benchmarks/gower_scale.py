@@ -53,7 +53,7 @@ def scaling():
     }
     for detail, (make, measure) in cases.items():
         table, search = make(), partial(proxsql.knn_join, k=_K, measure=measure)
-        peers = {"20× its time on 100,000": Sampled(partial(search, table[: _ROWS // 10]), 1 / 20)}
+        peers = {"proxsql on 100,000 rows, times 20": Sampled(partial(search, table[: _ROWS // 10]), 1 / 20)}
         yield Case("Gower kNN, 1 M rows", detail, partial(search, table), peers, 1, partial(_is_exact, table, measure))
 
 

@@ -47,7 +47,7 @@ def few_columns():
                 "Index, loading and a first answer",
                 label,
                 lambda path=path, row=queries[0]: proxsql.Index.load(path).nearest(row),
-                {"building again": lambda build=build, row=queries[0]: build().nearest(row)},
+                {"proxsql, building again": lambda build=build, row=queries[0]: build().nearest(row)},
                 1,
                 lambda ours, _, theirs: ours == theirs,
             )
@@ -56,7 +56,7 @@ def few_columns():
             "Index, adding 100 rows",
             label,
             add,
-            {"building again": build},
+            {"proxsql, building again": build},
             100,
             lambda ours, _, theirs: ours == [(len(theirs), 0.0)],
             lambda index=index, added=added: index.nearest(added, k=1),

@@ -62,7 +62,9 @@ def matching():
     for name, tables in awkward.items():
         twin = partial(proxsql.match, *(rng.normal(size=each.shape) for each in tables))
         ours = partial(proxsql.match, *tables)
-        yield Case("Awkward match, 30,000 × 90,000", name, ours, {"its ordinary twin": twin}, 1 / 3, _all_matched)
+        yield Case(
+            "Awkward match, 30,000 × 90,000", name, ours, {"proxsql on ordinary rows": twin}, 1 / 3, _all_matched
+        )
 
 
 def _all_matched(ours, _, theirs):

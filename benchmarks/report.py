@@ -27,8 +27,8 @@ def _groups(rows):
     return groups
 
 
-def _table(rows):
-    lines = ["| Work | Fastest peer | Cases | Lowest | Median | Highest | Lowest case |", "|---" * 7 + "|"]
+def _table(rows, against):
+    lines = [f"| Work | {against} | Cases | Lowest | Median | Highest | Lowest case |", "|---" * 7 + "|"]
     for group, members in _groups(rows).items():
         ratios, worst = [row.ratio for row in members], min(members, key=lambda row: row.ratio)
         peers = ", ".join(dict.fromkeys(row.peer for row in members)).replace("*", r"\*")
@@ -71,7 +71,11 @@ def _growth_chart(rows):
 
 def write_docs(rows):
     page = DOCS / "benchmarks.md"
-    table = f"<!-- table -->\n{_table(rows)}\n<!-- end of table -->"
-    page.write_text(re.sub(r"(?s)<!-- table -->.*<!-- end of table -->", lambda _: table, page.read_text()))
+    own = [row for row in rows if row.peer.startswith("proxsql")]
+    rows, text = [row for row in rows if row not in own], page.read_text()
+    for name, table in (("peers", _table(rows, "Fastest peer")), ("itself", _table(own, "Against"))):
+        before, _, rest = text.partition(f"<!-- {name} -->")
+        text = f"{before}<!-- {name} -->\n{table}\n{rest[rest.index('<!-- end of table -->') :]}"
+    page.write_text(text)
     _ratios_chart(rows).save(DOCS / "images/benchmarks.png", scale_factor=1.3)
     _growth_chart(rows).save(DOCS / "images/growth.png", scale_factor=1.3)

@@ -40,7 +40,7 @@ def conditions():
         count = len(rows)
         table = pa.table({"v": data.vectors(rows), "day": rng.integers(0, 2100, count), "house": np.arange(count) // 3})
         join = partial(_knn, table, on="v", measure=measure)
-        peer = {"the join without it": join()}
+        peer = {"proxsql with no condition": join()}
         yield Case("kNN with before or differ_by", f"before, {label}", join(before="day"), peer, 0.67, _same_rows)
         yield Case(
             "kNN with before or differ_by", f"differ_by, {label}", join(differ_by="house"), peer, 0.67, _same_rows
@@ -57,7 +57,7 @@ def awkward():
             "kNN on awkward data",
             detail,
             _knn(rows, **options),
-            {"an ordinary table": _knn(twin, **options)},
+            {"proxsql on ordinary rows": _knn(twin, **options)},
             1 / 3,
             _same_rows,
         )
