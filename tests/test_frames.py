@@ -500,3 +500,11 @@ def test_a_lone_surrogate_is_refused():
     ):
         with pytest.raises(ProxsqlError, match="lone surrogate"):
             call()
+
+
+@pytest.mark.parametrize("time", ["", " 06:30:00"])
+def test_dates_that_a_csv_reader_left_as_text_have_means(time):
+    rows = pd.DataFrame({"x": X, "day": ["", *(f"2024-01-0{day}{time}" for day in (1, 2, 9))]})
+    assert proxsql.knn_impute(rows, k=3)["day"].tolist() == [f"2024-01-04{time}", *rows["day"][1:]]
+    found = proxsql.balance(rows[:3], rows[1:], on="day", pairs=[(1, 0)])
+    assert found["before"].tolist() == approx([(1.5 - 4) / np.sqrt((0.5 + 19) / 2)])

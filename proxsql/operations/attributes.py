@@ -1,5 +1,6 @@
 """The compared columns as they were given, for the functions that read their values."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from proxsql.columns.labels import codes, without_blanks
 from proxsql.columns.spelling import Labels, read_labels
 from proxsql.encodings.bits import Bits
 from proxsql.encodings.gower.encoding import Mixed, attribute_tables
+from proxsql.encodings.gower.numbers import ISO_DATE
 from proxsql.encodings.options import Options
 from proxsql.encodings.registry import encoding_of
 from proxsql.errors import ProxsqlError
@@ -42,6 +44,18 @@ class Attribute(NamedTuple):
             return as_floats(column if is_plain else _trimmed(column).cast(pa.float64()))
         except pa.ArrowException as error:
             raise ProxsqlError(f"column {self.name!r} does not hold numbers ({error})") from None
+
+
+def with_dates_read(column: pa.Array) -> pa.Array:
+    """ISO dates in text, as Gower reads them. In the coarsest type, a mean prints as they were written."""
+    if not is_text(column.type):
+        return column
+    text = _trimmed(without_blanks(column))
+    if pc.all(pc.match_substring_regex(text, ISO_DATE)).as_py():
+        for kind in (pa.date32(), pa.timestamp("s"), pa.timestamp("us")):
+            with suppress(pa.ArrowInvalid):
+                return text.cast(kind)
+    return column
 
 
 def _trimmed(column: pa.Array) -> pa.Array:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from proxsql.columns.arrow import example, in_one_type, whole
 from proxsql.columns.labels import NO_LABEL, refuse_infinite
 from proxsql.errors import ProxsqlError
-from proxsql.operations.attributes import Attribute, attributes_of, gaps_in, is_time
+from proxsql.operations.attributes import Attribute, attributes_of, gaps_in, is_time, with_dates_read
 from proxsql.operations.checks import rows_of
 from proxsql.operations.operation import NULL, Batch, Operation
 from proxsql.operations.problem import Problem
@@ -33,7 +33,7 @@ def _standardised(differences: list[np.ndarray], variances: list[Any]) -> list[n
 
 
 def _of_quantity(attribute: Attribute, weightings: list[Weights]) -> list[np.ndarray]:
-    columns = [whole(attribute.left), whole(attribute.right)]
+    columns = [with_dates_read(whole(each)) for each in (attribute.left, attribute.right)]
     for column in columns:
         refuse_infinite(column)
     if any(is_time(column.type) for column in columns):

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from proxsql.columns.arrow import in_one_type, is_text, present, whole
 from proxsql.errors import ProxsqlError
-from proxsql.operations.attributes import Attribute, attributes_of, gaps_in, is_time, ticks
+from proxsql.operations.attributes import Attribute, attributes_of, gaps_in, is_time, ticks, with_dates_read
 from proxsql.operations.joins import count
 from proxsql.operations.operation import Argument, Batch, Taken
 from proxsql.operations.problem import Problem
@@ -66,6 +66,7 @@ def _values(attribute: Attribute, donors: Lists, vote: str) -> pa.Array:
     if not attribute.is_quantity:
         classes, shown_by = attribute.labels(given)
         return given.take(shown_by[tally(donors, classes, vote).winners])
+    given = with_dates_read(given)
     if is_time(given.type):  # counted from the nearest donor's, since a float holds too few digits for a timestamp
         theirs = ticks(given).take(donors.right).to_numpy()
         nearest = theirs[donors.starts[:-1]]
