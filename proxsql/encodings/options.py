@@ -52,7 +52,7 @@ def _measure(given: Any, spec: Any) -> tuple[Measure, Model | None]:
         measure = given
     elif not isinstance(given, str):
         raise ProxsqlError(
-            f"measure is {given!r}; give a name or a Gower, and declare a function with @proxsql.measure"
+            f"measure is {given!r}; give a Gower or a name, such as that of a function declared with @proxsql.measure"
         )
     elif given.strip().lower() in ("nominal", "nominal_dist"):
         return GOWER, replace(read_model(spec), other_columns="nominal")
