@@ -5,7 +5,7 @@ import queue
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -168,7 +168,7 @@ class _Stream:
     def batches(self, tasks: Sequence[Task]) -> Iterator[np.ndarray]:
         threading.Thread(target=self._produce, args=(tasks,), daemon=True).start()
         try:
-            while (batch := self._waiting.get()) is not None:
+            while (batch := self._next()) is not None:
                 if isinstance(batch, BaseException):
                     raise batch
                 self._room.release()
@@ -178,6 +178,11 @@ class _Stream:
             for search in self._running.copy():
                 search.update(stop=_STOP)
             self._room.release(self._workers.threads)
+
+    def _next(self) -> np.ndarray | BaseException | None:
+        while True:
+            with suppress(queue.Empty):  # once Polars is imported, Ctrl-C no longer ends a wait
+                return self._waiting.get(timeout=0.1)
 
     def _produce(self, tasks: Sequence[Task]) -> None:
         try:
