@@ -1,6 +1,10 @@
+import signal
+
 import pytest
 from engines import SCALAR_ENGINES, TABLE_ENGINES, connection
 from hypothesis import HealthCheck, settings
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a run in the background starts out ignoring Ctrl-C
 
 # Compiling on first use makes any example slow once.
 settings.register_profile(
