@@ -15,6 +15,7 @@ from numba.extending import register_jitable
 from proxsql.compiler.cache import KernelCache, fingerprint
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy"}
+_LOOP_OPTIONS = _OPTIONS | {"nogil": True, "no_cfunc_wrapper": True}
 _loaded: dict[Hashable, Any] = {}
 
 helper = register_jitable(_nrt=False, **_OPTIONS)
@@ -52,7 +53,7 @@ def loop(function: Callable[..., Any]) -> Callable[..., Any]:
     def build(arguments: Sequence[Any]) -> Any:
         signature = tuple(map(numba.typeof, arguments))
         copy = _renamed(function, str(signature), [function.__module__])
-        compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(copy)
+        compiled: Any = numba.njit(**_LOOP_OPTIONS)(copy)
         compiled._cache = KernelCache(copy.__qualname__)
         compiled.compile(signature)
         compiled.disable_compile()

@@ -11,10 +11,10 @@ from proxsql.columns.arrow import is_list, is_number, is_text, whole
 from proxsql.columns.describe import as_floats
 from proxsql.columns.labels import codes, without_blanks
 from proxsql.columns.spelling import Labels, read_labels
+from proxsql.encodings.base import Options
 from proxsql.encodings.bits import Bits
 from proxsql.encodings.gower.encoding import Mixed, attribute_tables
 from proxsql.encodings.gower.numbers import ISO_DATE
-from proxsql.encodings.options import Options
 from proxsql.encodings.registry import encoding_of
 from proxsql.errors import ProxsqlError
 from proxsql.operations.problem import Problem

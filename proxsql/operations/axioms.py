@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from proxsql.encodings.options import Options
+from proxsql.encodings.base import Options
 from proxsql.errors import ProxsqlError, whole_number
 from proxsql.operations.operation import NULL, Argument, Batch, Operation, Taken
 from proxsql.operations.problem import Problem

@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from proxsql.encodings.options import Options, distance_option
+from proxsql.encodings.base import Options
+from proxsql.encodings.options import distance_option
 from proxsql.errors import ProxsqlError, whole_number
 from proxsql.operations.operation import REQUIRED, Argument, Batch, Operation, Taken
 from proxsql.operations.problem import Problem

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from proxsql.encodings.options import Options
+from proxsql.encodings.base import Options
 from proxsql.errors import ProxsqlError, blame, raise_deferred
 from proxsql.operations.problem import Problem
 from proxsql.tables.keywords import KEYWORDS, PAIR_KEYWORDS, Keyword

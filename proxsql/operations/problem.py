@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from proxsql.columns.labels import NO_LABEL
-from proxsql.encodings.base import Encoding, InMemory
-from proxsql.encodings.options import Options
+from proxsql.encodings.base import Encoding, InMemory, Options
 from proxsql.encodings.registry import fit
 from proxsql.index import searching
 from proxsql.index.searching import Queries

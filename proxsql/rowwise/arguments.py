@@ -17,9 +17,8 @@ CALL = layout(
     traits=TRAITS,
     **dict.fromkeys(ROLES, COLUMN),
 )
-AT_TRAITS, AT_A, AT_B, AT_P, AT_W, AT_SPREAD = (
-    CALL.fields[name][1] for name in ("traits", "a", "b", "p", "w", "spread")
-)  # type: ignore[index]
+OFFSETS = {name: CALL.fields[name][1] for name in ("traits", *ROLES)}  # type: ignore[index]
+AT_TRAITS, AT_A, AT_B, AT_P, AT_W, AT_SPREAD = (OFFSETS[name] for name in ("traits", "a", "b", "p", "w", "spread"))
 _SKIP, _NULL = (int.from_bytes(word, "little") for word in (b"skip", b"null"))
 
 

@@ -80,15 +80,16 @@ def block_tasks(job: Job, kernel: BlockKernel, *, tiled: bool, groups: np.ndarra
     cuts = np.flatnonzero(np.diff(np.cumsum(areas[small] + CHUNK) // (4 * task_area))) + 1
     tasks = [task_on(kernel, blocks, first_mirrors) for blocks in np.split(whole[small], cuts) if len(blocks)]
     for block in whole[areas > task_area].tolist():
-        for piece, writes in _pieces(*block, _BLOCK if tiled else CHUNK, job.workers.threads, mirror):
+        for piece, writes in _pieces(block, _BLOCK if tiled else CHUNK, job.workers.threads, mirror):
             tasks.append(task_on(kernel, np.array([piece]), first_mirrors if piece[0] == piece[2] else mirror, writes))
     return tasks
 
 
 def _pieces(
-    first: int, stop: int, right_first: int, right_stop: int, rows: int, threads: int, mirror: bool
+    block: list[int], rows: int, threads: int, mirror: bool
 ) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
     """Cut a group's block into tasks of about so many rows, ordered so that neighbours write to different heaps."""
+    first, stop, right_first, right_stop = block
     count, multiple = -(-(stop - first) // rows), threads * (2 if mirror else 1)
     size = -(-(stop - first) // (-(-count // multiple) * multiple * STRIP)) * STRIP
     edges = [(start, min(start + size, stop)) for start in range(first, stop, size)]

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from proxsql.columns.arrow import Column, fields, in_one_type, whole
 from proxsql.columns.labels import NO_LABEL, codes, hashable
-from proxsql.encodings.options import Options
+from proxsql.encodings.base import Options
 from proxsql.encodings.registry import encoding_of
 from proxsql.errors import ProxsqlError
 

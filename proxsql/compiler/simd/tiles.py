@@ -19,22 +19,18 @@ from proxsql.compiler.simd.fold import Folder, bounded
 from proxsql.compiler.simd.lanes import (
     F32,
     F64,
-    I8,
-    I16,
-    I32,
     I64,
     Lanes,
     instruction,
     maximum,
     minimum,
-    multiply_add,
     where,
 )
-from proxsql.maths.model import Fold, Maths, Measure
+from proxsql.maths.model import Fold, Measure
 
 STRIP = 8
 # Sized so that a tile's running sums fill half of the vector registers.
-PANEL, _ROWS_IN_REGISTERS = (32, 4) if "+avx512f" in TARGET_FEATURES else (16, 2)
+PANEL, ROWS_IN_REGISTERS = (32, 4) if "+avx512f" in TARGET_FEATURES else (16, 2)
 QUANTUM = 32767  # the length of a quantised row: every product then fits 32 bits
 _EXACT_POWERS = (0.5, 1, 2, 3, 4)
 
@@ -45,23 +41,23 @@ TILE = layout(
     "exponent total_weight smallest_sum rounding",
 )
 
-_add, _multiply, _and = map(instruction, ("add", "mul", "and_"))
+_add, _and = map(instruction, ("add", "and_"))
 
 
 @dataclass
-class _Maths:
+class TileMaths:
     """What a kind of tile computes."""
 
     start: Callable[[], list[Variable]]
     add: Callable[[list[Variable], Lanes, Lanes, Integer], None]  # (running, row value, panel values, position)
     finish: Callable[..., Lanes]  # (running), then if `sized` the row's size and the panel's sizes
     element: ir.Type = F64
-    rows_in_registers: int = _ROWS_IN_REGISTERS
+    rows_in_registers: int = ROWS_IN_REGISTERS
     abandon_every: int = 0  # where values only grow: how often to check whether the whole tile is already too far
     sized: bool = False
 
 
-class _Fields:
+class TileFields:
     """The fields of a `TILE` in traced code."""
 
     def __init__(self, address: Integer) -> None:
@@ -72,11 +68,13 @@ class _Fields:
         return self._address.load(offset // 8) if kind.kind == "f" else self._address.load_integer(offset // 8)
 
 
-def _tile(key: tuple[Hashable, ...], describe: Callable[[Flow, _Fields], _Maths], stored: bool = True) -> int:
+def traced_tile(
+    key: tuple[Hashable, ...], describe: Callable[[Flow, TileFields], TileMaths], stored: bool = True
+) -> int:
     """`(address of a TILE)`: whether there is any hit."""
 
     def trace(flow: Flow, address: Integer) -> Integer:
-        tile = _Fields(address)
+        tile = TileFields(address)
         strip, panels, count, width = tile.strip, tile.panels, tile.panel_count, tile.width
         row_limits, column_limits, targets, hits = tile.row_limits, tile.column_limits, tile.targets, tile.hits
         row_sizes, column_sizes = tile.row_sizes, tile.column_sizes
@@ -123,7 +121,7 @@ def _tile(key: tuple[Hashable, ...], describe: Callable[[Flow, _Fields], _Maths]
     return traced(key, trace, stored=stored)
 
 
-def _folding(folder: Folder, tile: _Fields, weighted: bool, finish: Callable[..., Lanes]) -> _Maths:
+def _folding(folder: Folder, tile: TileFields, weighted: bool, finish: Callable[..., Lanes]) -> TileMaths:
     weights, coefficients = tile.weights, tile.coefficients
 
     def add(running: list[Variable], x: Lanes, y: Lanes, position: Integer) -> None:
@@ -133,7 +131,7 @@ def _folding(folder: Folder, tile: _Fields, weighted: bool, finish: Callable[...
             coefficient.invertible = True
         folder.add(running, x, y, weight, coefficient)
 
-    return _Maths(lambda: folder.start(PANEL), add, finish)
+    return TileMaths(lambda: folder.start(PANEL), add, finish)
 
 
 def distance_tile(measure: Measure, exponent: float, weighted: bool, skipping: bool, embedded: bool = False) -> int:
@@ -149,11 +147,11 @@ def distance_tile(measure: Measure, exponent: float, weighted: bool, skipping: b
         fold = measure.maths.cases.get(exponent, measure.maths)
     case = "embedded" if embedded else None if fold is measure.maths else float(exponent)
 
-    def describe(flow: Flow, tile: _Fields) -> _Maths:
+    def describe(flow: Flow, tile: TileFields) -> TileMaths:
         folder, total, smallest = Folder(flow, fold, tile.exponent, skipping), tile.total_weight, tile.smallest_sum
         return _folding(folder, tile, weighted, lambda sums: folder.finish(measure, sums, total, smallest))
 
-    return _tile(("tile", measure, case, weighted, skipping), describe, measure.built_in)
+    return traced_tile(("tile", measure, case, weighted, skipping), describe, measure.built_in)
 
 
 def _power_case(exponent: float) -> float | None:
@@ -177,19 +175,19 @@ def power_tile(exponent: float, weighted: bool, skipping: bool) -> int:
     """Values are Σw|x−y|^p (the largest difference if p is infinite), or part of it once that passes the limits."""
     case = _power_case(exponent)
 
-    def describe(flow: Flow, tile: _Fields) -> _Maths:
+    def describe(flow: Flow, tile: TileFields) -> TileMaths:
         folder, total = Folder(flow, _power_fold(case), tile.exponent, skipping), tile.total_weight
         maths = _folding(folder, tile, weighted, lambda sums: _scaled_up(folder, sums, total))
         return replace(maths, abandon_every=0 if skipping else 16)
 
-    return _tile(("power", case, weighted, skipping), describe)
+    return traced_tile(("power", case, weighted, skipping), describe)
 
 
 def single_tile(exponent: float) -> int:
     """`power_tile` on float32 rows for a p of 1 or infinity, twice as fast. Values shrink by the share `rounding`."""
     combine: Any = maximum if exponent == math.inf else operator.add
 
-    def describe(flow: Flow, tile: _Fields) -> _Maths:
+    def describe(flow: Flow, tile: TileFields) -> TileMaths:
         shrink = 1 - tile.rounding
 
         def add(running: list[Variable], x: Lanes, y: Lanes, position: Integer) -> None:
@@ -198,9 +196,11 @@ def single_tile(exponent: float) -> int:
         def finish(running: list[Lanes]) -> Lanes:
             return running[0].convert("fpext", F64) * shrink
 
-        return _Maths(lambda: [Variable(flow.constant(0.0, PANEL, F32))], add, finish, F32, 2 * _ROWS_IN_REGISTERS, 64)
+        return TileMaths(
+            lambda: [Variable(flow.constant(0.0, PANEL, F32))], add, finish, F32, 2 * ROWS_IN_REGISTERS, 64
+        )
 
-    return _tile(("single", float(exponent)), describe)
+    return traced_tile(("single", float(exponent)), describe)
 
 
 def box_kernel(exponent: float, weighted: bool, skipping: bool) -> int:
@@ -212,7 +212,7 @@ def box_kernel(exponent: float, weighted: bool, skipping: bool) -> int:
     case = _power_case(exponent)
 
     def trace(flow: Flow, address: Integer, strip: Integer, box: Integer, least_share: Lanes) -> Integer:
-        tile = _Fields(address)
+        tile = TileFields(address)
         folder, width, weights = Folder(flow, _power_fold(case), tile.exponent, skipping), tile.width, tile.weights
         running, known = folder.start(STRIP), Variable(flow.constant(0.0, STRIP))
         with flow.range(0, width) as position:
@@ -249,7 +249,7 @@ def bits_tile(measure: Measure) -> int:
     assert isinstance(measure.maths, Fold)
     formula = measure.maths.finish
 
-    def describe(flow: Flow, tile: _Fields) -> _Maths:
+    def describe(flow: Flow, tile: TileFields) -> TileMaths:
         total = tile.total_weight
 
         def add(running: list[Variable], x: Lanes, y: Lanes, position: Integer) -> None:
@@ -259,79 +259,6 @@ def bits_tile(measure: Measure) -> int:
             both = running[0].convert("sitofp", F64)
             return bounded(measure, formula(both, a - both, b - both, (total - a) - (b - both)))
 
-        return _Maths(lambda: [Variable(flow.constant(0, PANEL, I64))], add, finish, I64, sized=True)
+        return TileMaths(lambda: [Variable(flow.constant(0, PANEL, I64))], add, finish, I64, sized=True)
 
-    return _tile(("bits", measure), describe, measure.built_in)
-
-
-def _from_dot(measure: Measure) -> tuple[Hashable, Maths]:
-    """What a tile compares, from the overlap and the two sizes: the norm's power, or else the distance."""
-    if measure.from_dot is None:
-        return "norm", lambda overlap, a, b: multiply_add(overlap, -2.0, a + b)
-    formula = measure.from_dot
-    return measure, lambda *sums: bounded(measure, formula(*sums))
-
-
-def _paired_products(x: Lanes, y: Lanes) -> Lanes:
-    """The sum of each two neighbouring products of small integers, which LLVM recognises as one instruction."""
-    products = _multiply(x.convert("sext", I32), y.convert("sext", I32))
-    return _add(*(products.pick([*range(first, len(x), 2)]) for first in (0, 1)))
-
-
-def shortlist_tile(measure: Measure) -> int:
-    """Rows are pairs of int16 and sizes are lengths; values are lower bounds, given the cosine's error `rounding`."""
-    name, from_dot = _from_dot(measure)
-
-    def describe(flow: Flow, tile: _Fields) -> _Maths:
-        error = tile.rounding
-
-        def add(running: list[Variable], x: Lanes, y: Lanes, position: Integer) -> None:
-            halves = (each.convert("bitcast", I16, 2 * PANEL) for each in (x, y))
-            running[0].set(_add(running[0].get(), _paired_products(*halves)))
-
-        def finish(running: list[Lanes], a: Lanes, b: Lanes) -> Any:
-            highest_cosine = multiply_add(running[0].convert("sitofp", F64), 1 / QUANTUM**2, error)
-            return from_dot(highest_cosine * b * a, a * a, b * b)
-
-        return _Maths(
-            lambda: [Variable(flow.constant(0, PANEL, I32))], add, finish, I32, 2 * _ROWS_IN_REGISTERS, sized=True
-        )
-
-    return _tile(("shortlist", name), describe)
-
-
-def overlap_kernel(measure: Measure) -> int:
-    """`(overlaps, sizes, size, limit, values)` for `PANEL` sparse rows against one; returns the hits as bits."""
-    name, from_dot = _from_dot(measure)
-
-    def trace(flow: Flow, overlaps: Integer, sizes: Integer, size: Lanes, limit: Lanes, values: Integer) -> Integer:
-        value = from_dot(overlaps.load(0, PANEL), size.spread(PANEL), sizes.load(0, PANEL))
-        values.store(0, value)
-        return Integer(flow.builder, (~(value > limit)).bits())
-
-    return traced(("overlap", name), trace)
-
-
-def byte_panel_kernel(measure: Measure) -> int:
-    """`(query, length, panel, pairs, limit, values)`: lower bounds for one row and a panel; returns the hits as bits.
-
-    The query is its direction as pairs of int16. The panel is pairs of int8, then three numbers for each row: what a
-    unit of the integer product stands for, the most that rounding hides of it, and the row's squared length.
-    """
-    name, from_dot = _from_dot(measure)
-
-    def trace(
-        flow: Flow, query: Integer, length: Lanes, panel: Integer, pairs: Integer, limit: Lanes, values: Integer
-    ) -> Integer:
-        total = Variable(flow.constant(0, PANEL, I32))
-        with flow.range(0, pairs) as pair:
-            (panel + pair * (2 * PANEL)).prefetch(1)
-            own = query.load(pair, 1, I32).spread(PANEL).convert("bitcast", I16, 2 * PANEL)
-            total.set(_add(total.get(), _paired_products(own, panel.load(pair * (2 * PANEL), 2 * PANEL, I8))))
-        unit, hidden, square = ((panel + pairs * (2 * PANEL)).load(at * PANEL, PANEL) for at in range(3))
-        highest = multiply_add(total.get().convert("sitofp", F64), unit, hidden) * length
-        value = from_dot(highest, (length * length).spread(PANEL), square)
-        values.store(0, value)
-        return Integer(flow.builder, (~(value > limit)).bits())
-
-    return traced(("byte_panel", name), trace)
+    return traced_tile(("bits", measure), describe, measure.built_in)

@@ -10,7 +10,7 @@ from proxsql.columns.faults import Fault
 from proxsql.compiler.addresses import address_of, call_int, layout, scratch, view
 from proxsql.compiler.jit import entry_point, helper
 from proxsql.engines.duckdb.capi import TypeId, symbol
-from proxsql.rowwise.arguments import CALL, ROLES
+from proxsql.rowwise.arguments import CALL
 
 # What DuckDB hands back for a function: its name, its chain of plans, and two Python callbacks.
 FUNCTION = layout("name plans add_plan in_python")
@@ -22,7 +22,6 @@ _CALL_WORDS = CALL.itemsize // 8
 _MOST_ARGUMENTS = 8
 _MOST_ROWS = 2048
 _ENTRY_WORDS = 2 * _MOST_ROWS
-OFFSETS = {role: CALL.fields[role][1] for role in ROLES}  # type: ignore[index]
 
 
 def _external(name: str, result: Any = types.int64) -> Any:

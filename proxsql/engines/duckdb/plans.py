@@ -14,6 +14,7 @@ from proxsql.engines.duckdb.capi import Handle, TypeId
 from proxsql.errors import ProxsqlError
 from proxsql.maths import registry
 from proxsql.maths.model import Function
+from proxsql.rowwise.arguments import OFFSETS
 from proxsql.rowwise.compiled_loops import ArgumentType, compiled_loop
 from proxsql.rowwise.scalar import roles
 
@@ -52,7 +53,7 @@ def _plan(function: Function, words: np.ndarray) -> Record:
         return plan
     by_role = {role: argument for role, argument in zip(order, arguments, strict=True) if role}
     if loop := compiled_loop(function, by_role):
-        offsets = np.array([chunk.OFFSETS.get(role or "", -1) for role in order], np.int64)
+        offsets = np.array([OFFSETS.get(role or "", -1) for role in order], np.int64)
         plan.update(call=loop[0], compare_rows=loop[1], offsets=offsets)
     return plan
 

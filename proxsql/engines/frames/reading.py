@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from proxsql.encodings.options import Options
+from proxsql.encodings.base import Options
 from proxsql.encodings.sparse_inputs import takes_maps, takes_sets
 from proxsql.engines.frames.arrays import as_vectors
 from proxsql.engines.frames.objects import as_maps

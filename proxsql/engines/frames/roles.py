@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from proxsql.columns.arrow import is_number
 from proxsql.columns.names import find_column, plain_name
-from proxsql.encodings.options import Options
+from proxsql.encodings.base import Options
 from proxsql.encodings.precomputed import PRECOMPUTED
 from proxsql.engines.frames.inputs import library_of, open_values
 from proxsql.engines.frames.key_names import named_id, named_like_keys

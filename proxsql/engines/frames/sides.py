@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from proxsql.columns.arrow import is_list
-from proxsql.encodings.options import Options
+from proxsql.encodings.base import Options
 from proxsql.encodings.registry import encoding_of
 from proxsql.engines.frames.reading import Input
 from proxsql.engines.frames.roles import assign, is_name, listed, present_names

@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, StringType
 
-from proxsql.encodings.options import Options
+from proxsql.encodings.base import Options
 from proxsql.encodings.sparse_inputs import takes_sets
 from proxsql.errors import ProxsqlError
 

@@ -8,8 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from proxsql.encodings.base import InMemory
-from proxsql.encodings.options import Options
+from proxsql.encodings.base import InMemory, Options
 from proxsql.engines.spark.sides import Side
 from proxsql.errors import ProxsqlError
 from proxsql.runtime.workers import Workers

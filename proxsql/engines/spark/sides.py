@@ -12,7 +12,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, DoubleType, FloatType, NumericType, StringType, StructType
 
-from proxsql.encodings.options import Options
+from proxsql.encodings.base import Options
 from proxsql.engines.frames.call import Call
 from proxsql.engines.frames.reading import Input
 from proxsql.engines.frames.roles import is_name

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from proxsql.encodings.options import Options
+from proxsql.encodings.base import Options
 from proxsql.errors import whole_number
 from proxsql.operations.clusters.edges import Edges
 from proxsql.operations.clusters.hdbscan_selection import NOISE, stable_clusters

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from proxsql.encodings.options import Options, choice
+from proxsql.encodings.base import Options
+from proxsql.encodings.options import choice
 from proxsql.errors import ProxsqlError
 from proxsql.operations.clusters.coordinates import coordinates_of, power_of
 from proxsql.operations.clusters.distance_blocks import Blocks

@@ -9,7 +9,7 @@ from numba.extending import register_jitable
 from proxsql.columns.labels import NO_LABEL
 from proxsql.columns.spelling import read_labels
 from proxsql.compiler.jit import loop
-from proxsql.encodings.options import Options
+from proxsql.encodings.base import Options
 from proxsql.errors import whole_number
 from proxsql.operations.checks import require_non_negative
 from proxsql.operations.clusters.distance_blocks import Blocks

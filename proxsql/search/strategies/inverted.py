@@ -7,7 +7,8 @@ import numpy as np
 
 from proxsql.compiler.addresses import Record, address_of, call_int, layout, lowest_bit, scratch, view
 from proxsql.compiler.jit import allocating, helper, inline, loop
-from proxsql.compiler.simd.tiles import PANEL, limit_kernel, overlap_kernel
+from proxsql.compiler.simd.dot_tiles import overlap_kernel
+from proxsql.compiler.simd.tiles import PANEL, limit_kernel
 from proxsql.rows.sparse import MapRows, SetRows
 from proxsql.search.blocks import is_sizeable
 from proxsql.search.collect import TOO_FAR, UNDEFINED, UNKNOWN, confirm, item, limit_of, stopped

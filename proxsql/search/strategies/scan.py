@@ -9,7 +9,8 @@ import numpy as np
 
 from proxsql.compiler.addresses import Record, call_int, layout, lowest_bit, scratch, view
 from proxsql.compiler.jit import loop
-from proxsql.compiler.simd.tiles import PANEL, QUANTUM, byte_panel_kernel, limit_kernel
+from proxsql.compiler.simd.dot_tiles import byte_panel_kernel
+from proxsql.compiler.simd.tiles import PANEL, QUANTUM, limit_kernel
 from proxsql.search.blocks import shuffled
 from proxsql.search.collect import SEARCH, UNKNOWN, confirm, item, limit_of, of_integers, stopped
 from proxsql.search.one_row import OneRow, OneRowStrategy

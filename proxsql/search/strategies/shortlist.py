@@ -7,6 +7,7 @@ proven lower bound.
 import numpy as np
 
 from proxsql.compiler.simd import tiles
+from proxsql.compiler.simd.dot_tiles import shortlist_tile
 from proxsql.rows.base import Rows
 from proxsql.rows.comparison import Comparison
 from proxsql.rows.dense import DenseRows
@@ -58,4 +59,4 @@ class Shortlist(Tiled):
         left = left_like(job.comparison, self._rows, lambda side: self._rounded(side, job.workers))
         if measure.norm is not None:
             limit = Limit(tiles.limit_kernel(measure, 2), 2.0, self._map.slack(max(left.longest, self._rows.longest)))
-        return Tiling(tiles.shortlist_tile(measure), left, self._rows, {"rounding": self._error}, limit)
+        return Tiling(shortlist_tile(measure), left, self._rows, {"rounding": self._error}, limit)

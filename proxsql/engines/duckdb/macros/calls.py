@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from proxsql.columns.arrow import whole
 from proxsql.columns.names import rearranged
-from proxsql.encodings.options import Options, read_options
+from proxsql.encodings.base import Options
+from proxsql.encodings.options import read_options
 from proxsql.encodings.registry import encoding_of
 from proxsql.engines.duckdb.macros.argument_text import is_list_of_values
 from proxsql.engines.duckdb.macros.batches import Slotted, slots_of

@@ -7,7 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from proxsql.encodings.options import Options, read_options
+from proxsql.encodings.base import Options
+from proxsql.encodings.options import read_options
 from proxsql.engines.duckdb.macros.argument_text import is_list_of_values, listed_columns, spelt
 from proxsql.engines.duckdb.macros.batches import Slotted, slots_of
 from proxsql.engines.duckdb.macros.fed_rows import Gathered

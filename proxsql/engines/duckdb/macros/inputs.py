@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 
-from proxsql.encodings.options import Options
+from proxsql.encodings.base import Options
 from proxsql.encodings.registry import encoding_of
 from proxsql.engines.duckdb.macros.argument_text import is_list_of_values, listed_columns, refuse_constant
 from proxsql.engines.duckdb.macros.collations import as_collated, refuse_equal_ids, two_spellings

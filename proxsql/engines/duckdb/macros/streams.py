@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from proxsql.encodings.options import Options
+from proxsql.encodings.base import Options
 from proxsql.engines.duckdb.macros.batches import Slotted, slots_of
 from proxsql.engines.duckdb.macros.calls import Call
 from proxsql.engines.duckdb.macros.fed_rows import Gathered
