@@ -55,10 +55,10 @@ def test_a_wheel_runs_natively_even_with_nowhere_to_cache(distributions, tmp_pat
     check(tmp_path, "native", XDG_CACHE_HOME=blocked, HOME=blocked, NUMBA_CACHE_DIR="")
 
 
-def test_a_first_answer_comes_compiled(distributions, tmp_path):
+def test_a_first_answer_compiles_only_its_measure(distributions, tmp_path):
     install(next(distributions.glob("*.whl")), tmp_path)
     check(tmp_path, "native", NUMBA_CACHE_DIR=str(tmp_path / "cache"))
-    assert not list((tmp_path / "cache").rglob("*.nbc"))
+    assert {file.name.partition("_")[0] for file in (tmp_path / "cache").rglob("*.nbc")} <= {"pair", "batch"}
     assert sum(file.stat().st_size for file in tmp_path.rglob("*.nbc")) < 5e6
 
 
