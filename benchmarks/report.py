@@ -31,7 +31,7 @@ def _table(rows, against):
     lines = [f"| Work | {against} | Cases | Lowest | Median | Highest | Lowest case |", "|---" * 7 + "|"]
     for group, members in _groups(rows).items():
         ratios, worst = [row.ratio for row in members], min(members, key=lambda row: row.ratio)
-        peers = ", ".join(dict.fromkeys(row.peer for row in members)).replace("*", r"\*")
+        peers = "; ".join(dict.fromkeys(row.peer for row in members)).replace("*", r"\*")
         figures = map(times, (min(ratios), statistics.median(ratios), max(ratios)))
         lines.append("| " + " | ".join(map(str, (group, peers, len(members), *figures, worst.detail))) + " |")
     return "\n".join(lines)
@@ -65,7 +65,9 @@ def _growth_chart(rows):
         colours = alt.Color("tool:N", title=None).scale(domain=["proxsql", peer], range=[_OURS, _THEIRS])
         lines = alt.Chart(alt.Data(values=points), title=group, width=260, height=190).mark_line(point=True)
         x, y = (axis(f"{name}:Q").scale(type="log") for axis, name in ((alt.X, "rows"), (alt.Y, "seconds")))
-        charts += [lines.encode(x.axis(format="~s"), y, colours.legend(orient="bottom"))] * (len(members) > 2)
+        charts += [lines.encode(x.axis(format="~s", values=[1e4, 1e5, 1e6]), y, colours.legend(orient="bottom"))] * (
+            len(members) > 2
+        )
     return alt.concat(*charts, columns=2).resolve_scale(color="independent")
 
 

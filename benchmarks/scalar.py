@@ -114,7 +114,8 @@ def _polars_peers(frame):
     for function, expression in native.items():
         peers = {"native expression": expression}
         if name := plugins["polars-distance"].get(function):
-            peers["polars-distance"] = getattr(pld.col("a").dist_arr, name)("b")
+            found = getattr(pld.col("a").dist_arr, name)("b")
+            peers["polars-distance"] = 1 - found if name == "cosine" else found
         if name := plugins["polars-ds"].get(function):
             peers["polars-ds"] = getattr(pds, name)("a", "b") ** (0.5 if function == "euclidean_dist" else 1)
         yield function, peers

@@ -81,13 +81,13 @@ def main():
         print(f"{given.cross_rows:,} × {given.width}, k={K}, {given.cores} cores; Spark's distance is {distance}")
         theirs, _ = timed("cross join and window", partial(cross_join, spark, distance=distance), tiny, some)
         ours, _ = timed("proxsql on Spark", partial(on_spark, spark), small, some)
-        print(f"proxsql on Spark is {theirs / ours:.1f}× as fast as the cross join (target: at least 20×)")
+        print(f"proxsql on Spark is {theirs / ours:.1f}× as fast as the cross join")
 
         print(f"{given.rows:,} × {given.width}, k={K}, {given.cores} cores")
         alone, expected = timed("proxsql on one machine", partial(on_one_machine, given.cores), small, every)
         ours, found = timed("proxsql on Spark", partial(on_spark, spark), small, every)
         assert found == expected
-        print(f"proxsql on Spark takes {ours / alone:.2f}× the time of one machine (target: at most 2×)")
+        print(f"proxsql on Spark takes {ours / alone:.2f}× the time of one machine")
     spark.stop()
 
 
