@@ -46,25 +46,6 @@ def label_rows(array: pa.Array) -> Ragged:
     return Ragged(np.arange(len(array) + 1) * len(columns), pa.concat_arrays(columns).take(by_row), present(array))
 
 
-def as_coded_vectors(arrays: Sequence[pa.Array]) -> list[pa.Array]:
-    """Lists or structs of any values as the same of their codes, for comparing position by position."""
-
-    def coded(columns: Sequence[pa.Array]) -> list[pa.Array]:
-        for column in columns:
-            refuse_infinite(column)
-        return [pa.array(numbers, mask=numbers == NO_LABEL) for numbers in codes(columns, "values")[0]]
-
-    if all(pa.types.is_struct(array.type) for array in arrays) and len({a.type.num_fields for a in arrays}) == 1:
-        by_field = [coded(same) for same in zip(*(fields(array).values() for array in arrays), strict=True)]
-        return [
-            pa.StructArray.from_arrays(columns, list(fields(array)), mask=array.is_null())
-            for array, columns in zip(arrays, zip(*by_field, strict=True), strict=True)
-        ]
-    rows = [label_rows(array) for array in arrays]
-    values = coded([each.values for each in rows])
-    return [each._replace(values=numbers).as_array() for each, numbers in zip(rows, values, strict=True)]
-
-
 def without_blanks(column: pa.Array) -> pa.Array:
     """A plain column in which blank text is NULL."""
     column = whole(column)

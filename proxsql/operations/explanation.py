@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from proxsql.columns.arrow import is_list, is_text, whole
+from proxsql.columns.arrow import is_list, is_text, printed, whole
 from proxsql.columns.labels import hashable
 from proxsql.compiler.simd.pairs import prepare_kernel
 from proxsql.encodings.gower.encoding import Mixed, attribute_tables
@@ -65,7 +65,7 @@ def _as_text(column: pa.Array) -> pa.Array:
     if not pa.types.is_duration(column.type):  # Arrow would show its ticks
         with suppress(pa.ArrowException):
             return column.cast(pa.string())
-    return pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
+    return printed(column)
 
 
 def _attributes(problem: Problem, rows: list[np.ndarray]) -> tuple[list[str], list[list[pa.Array]]]:

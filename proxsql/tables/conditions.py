@@ -14,12 +14,11 @@ import pyarrow as pa
 
 from proxsql.columns.arrow import example, in_one_type, is_number, is_text, present, whole
 from proxsql.columns.describe import as_floats
+from proxsql.columns.ticks import DAY, as_ticks
 from proxsql.errors import ProxsqlError
 from proxsql.rows.conditions import NOWHERE, Conditions, Differing, Window
 from proxsql.tables.keys import group_codes
 
-_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
-_DAY = 86_400 * 10**9
 _LOWEST = np.iinfo(np.int64).min
 _TOLERANCE = 1e-9  # as for a radius: 0.4 − 0.3 is within 0.1
 
@@ -35,7 +34,7 @@ class _End(NamedTuple):
         return _End(-self.amount, self.is_time, -self.months)
 
     def size(self) -> Fraction:
-        return self.amount + self.months * 30 * _DAY
+        return self.amount + self.months * 30 * DAY
 
 
 class _Range(NamedTuple):
@@ -49,7 +48,7 @@ def _end(column: str, value: Any) -> _End | None:
     if value is None or (isinstance(value, float | np.floating | Decimal) and math.isinf(value)):
         return None
     if isinstance(value, pa.MonthDayNano):
-        return _End(Fraction(value.days * _DAY + value.nanoseconds), True, value.months)
+        return _End(Fraction(value.days * DAY + value.nanoseconds), True, value.months)
     if isinstance(value, np.timedelta64) and not np.isnat(value):
         return _End(Fraction(int(value.astype("m8[ns]").astype(np.int64))), True)
     if isinstance(value, datetime.timedelta):
@@ -167,31 +166,13 @@ def _float_window(limits: _Range, columns: list[pa.Array]) -> _Found:
     return low, high, in_order(floats[-1]), [~np.isnan(each) for each in floats]
 
 
-def _ticks(column: pa.Array) -> tuple[np.ndarray, Fraction]:
-    """The values as whole multiples of a tick, which for times is in nanoseconds."""
-    kind = column.type
-    if pa.types.is_interval(kind):  # with DuckDB's month of 30 days
-        values = [
-            each and (30 * each.months + each.days) * (_DAY // 1000) + each.nanoseconds // 1000
-            for each in column.to_pylist()
-        ]
-        column, tick = pa.array(values, pa.int64()), Fraction(1000)
-    elif pa.types.is_temporal(kind):
-        column = column.view(pa.int32() if kind.bit_width == 32 else pa.int64())
-        tick = Fraction(_DAY if kind == pa.date32() else _NANOSECONDS[getattr(kind, "unit", "ms")])
-    else:
-        tick = Fraction(10) ** -getattr(kind, "scale", 0)
-        column = column.view(pa.decimal128(38, 0)) if pa.types.is_decimal(kind) else column
-    return column.cast(pa.int64()).fill_null(0).to_numpy().clip(_LOWEST, NOWHERE - 1), tick
-
-
 def _months_later(ticks: np.ndarray, tick: Fraction, months: int) -> np.ndarray:
     """The same day and time some months on, or the last day of a month that is too short."""
-    days, time_of_day = np.divmod(ticks, int(_DAY / tick))
+    days, time_of_day = np.divmod(ticks, int(DAY / tick))
     dates = days.astype("M8[D]")
     month = dates.astype("M8[M]")
     moved = np.minimum((month + months).astype("M8[D]") + (dates - month), (month + months + 1).astype("M8[D]") - 1)
-    return moved.astype(np.int64) * int(_DAY / tick) + time_of_day
+    return moved.astype(np.int64) * int(DAY / tick) + time_of_day
 
 
 def _exact_window(limits: _Range, columns: list[pa.Array]) -> _Found | None:
@@ -199,14 +180,15 @@ def _exact_window(limits: _Range, columns: list[pa.Array]) -> _Found | None:
     kind = columns[0].type
     if pa.types.is_floating(kind):
         return None
-    try:
-        (left, tick), *others = map(_ticks, columns)
-    except pa.ArrowInvalid:
+    read = list(map(as_ticks, columns))
+    if any(values.dtype == object or values.max(initial=0) > NOWHERE for values, _ in read):
         return None
+    ticks, tick = [values.astype(np.int64, copy=False).clip(_LOWEST, NOWHERE - 1) for values, _ in read], read[0][1]
+    left = ticks[0]
 
     def reach(end: _End, rounded: Any, extra: int) -> np.ndarray:
         in_days = pa.types.is_date(kind) and not end.is_time
-        step = max(min(rounded(end.amount * (_DAY if in_days else 1) / tick) + extra, NOWHERE), -NOWHERE)
+        step = max(min(rounded(end.amount * (DAY if in_days else 1) / tick) + extra, NOWHERE), -NOWHERE)
         start = _months_later(left, tick, end.months) if end.months else left
         return start.clip(_LOWEST - min(step, 0), NOWHERE - max(step, 0)) + step
 
@@ -216,4 +198,4 @@ def _exact_window(limits: _Range, columns: list[pa.Array]) -> _Found | None:
         if limits.high is None
         else reach(limits.high, math.floor, not limits.strictly_before)
     )
-    return low, high, others[0][0] if others else left, [present(column) for column in columns]
+    return low, high, ticks[-1], [present(column) for column in columns]

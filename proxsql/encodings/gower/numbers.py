@@ -11,11 +11,10 @@ import pyarrow.compute as pc
 from proxsql.columns.arrow import example, is_text, present
 from proxsql.columns.describe import as_floats
 from proxsql.columns.labels import refuse_infinite, without_blanks
+from proxsql.columns.ticks import as_ticks
 from proxsql.encodings.gower.attribute import Attribute
 from proxsql.errors import ProxsqlError
 
-_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
-_DAY = 86_400 * 10**9
 _PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 ISO_DATE = r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?$"
 LARGEST_ENCODED = 2.0**999
@@ -106,27 +105,11 @@ def _from_text(text: pa.Array) -> pa.Array:
 
 
 def _exact(array: pa.Array) -> Numbers:
-    kind, known = array.type, present(array)
-    if pa.types.is_decimal(kind):
-        unscaled = array.view(pa.decimal128(38, 0)).fill_null(0)
-        try:
-            values = unscaled.cast(pa.int64()).to_numpy()
-        except pa.ArrowInvalid:
-            values = np.array([int(value) for value in unscaled.to_pylist()], object)
-        return Numbers(values, Fraction(1, 10**kind.scale), known)
-    if pa.types.is_interval(kind):
-        layout = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
-        parts = np.frombuffer(array.buffers()[1], layout, len(array), layout.itemsize * array.offset)
-        days = 30 * parts["months"].astype(np.int64) + parts["days"]  # DuckDB's length of a month
-        return Numbers(days * (_DAY // 1000) + parts["nanoseconds"] // 1000, Fraction(1000), known)
-    if pa.types.is_integer(kind):
-        values = array.fill_null(0).to_numpy()
-        return Numbers(values if kind == pa.uint64() else values.astype(np.int64, copy=False), Fraction(1), known)
-    values = array.view(pa.int32() if kind.bit_width == 32 else pa.int64()).fill_null(0).to_numpy()
-    if (abs(values) == np.iinfo(values.dtype).max).any():
+    kind, (values, tick) = array.type, as_ticks(array)
+    may_be_infinite = pa.types.is_temporal(kind) and not pa.types.is_interval(kind)
+    if may_be_infinite and (abs(values) == 2 ** (kind.bit_width - 1) - 1).any():
         raise ProxsqlError("a date or time is infinite; use NULL for a missing value")
-    tick = _DAY if kind == pa.date32() else _NANOSECONDS[getattr(kind, "unit", "ms")]
-    return Numbers(values.astype(np.int64, copy=False), Fraction(tick), known)
+    return Numbers(values, tick, present(array))
 
 
 def read(column: pa.Array, *, logarithm: bool) -> Numbers:
