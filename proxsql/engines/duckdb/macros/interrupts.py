@@ -8,8 +8,10 @@ import faulthandler
 import os
 import signal
 import threading
+import time
 from contextlib import suppress
 
+_HEAD_START_SECONDS = 0.5  # many times as long as DuckDB's waiting thread takes to look for a signal
 _lock = threading.RLock()  # the garbage collector may close a watch at any moment
 _watches: set["Watch"] = set()
 _pipe: list[int] = []
@@ -39,10 +41,15 @@ class Watch:
             faulthandler.unregister(signal.SIGINT)  # a notebook sets the handler anew for each cell
             faulthandler.register(signal.SIGINT, _pipe[1], all_threads=False, chain=True)
 
-    def has_seen_one(self) -> bool:
+    def raise_if_seen(self) -> None:
+        """The main thread takes the signal first. Were the query to fail sooner, the signal would still be pending,
+        and would interrupt the program a second time, in its handler for that failure.
+        """
         with _lock:
             _drain()
-        return self.seen
+        if self.seen:
+            time.sleep(_HEAD_START_SECONDS)
+            raise KeyboardInterrupt
 
     def close(self) -> None:
         with _lock:

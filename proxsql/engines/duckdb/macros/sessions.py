@@ -74,8 +74,8 @@ class Session:
         job, watch, done = self.jobs[number], self._ctrl_c, True
         try:
             result, is_last = job.next(deadline)
-            if watch and watch.has_seen_one():
-                raise KeyboardInterrupt
+            if watch:
+                watch.raise_if_seen()
             done = is_last
         finally:
             if done:
