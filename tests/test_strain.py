@@ -120,9 +120,32 @@ def test_ctrl_c_stops_long_work(call):
             with pytest.raises(subprocess.TimeoutExpired):
                 process.wait(1.5)
             process.send_signal(signal.SIGINT)
-            assert process.communicate(timeout=30)[0] == "stopped\n"  # the work itself would take minutes
+            out, errors = process.communicate(timeout=30)  # the work itself would take minutes
+            assert out == "stopped\n", errors
         finally:
             process.kill()
+
+
+@on_linux
+@pytest.mark.slow
+def test_one_ctrl_c_interrupts_a_program_once():
+    """Which of DuckDB's threads runs the macro is a matter of chance, hence the many tries."""
+    process = python("""
+        import duckdb, os, polars as pl, signal, threading, time
+        con = proxsql.connect(config={"threads": 2})
+        con.execute("SET enable_progress_bar = false")
+        frame = pl.DataFrame({"v": np.random.default_rng(0).normal(size=(40_000, 100))}).with_row_index("id")
+        stopped = 0
+        for _ in range(15):
+            try:
+                threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+                con.execute("SELECT sum(dist) FROM pairwise('frame', id, v)").fetchall()
+            except (KeyboardInterrupt, RuntimeError, duckdb.Error):
+                time.sleep(0.05)  # a second interruption would land here, and end the process
+                stopped += 1
+        print(stopped)
+    """)
+    assert output(process) == "15"
 
 
 def test_progress_is_drawn_on_request_and_not_into_a_pipe(capfd):
