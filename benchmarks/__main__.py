@@ -4,7 +4,9 @@ import argparse
 import dataclasses
 import importlib
 import json
+import os
 import re
+import sys
 import warnings
 from pathlib import Path
 
@@ -30,6 +32,14 @@ _BY_MODULE = {
     "sweep": "scalar_functions table_functions",
 }
 SUITES = [f"{module}.{function}" for module, functions in _BY_MODULE.items() for function in functions.split()]
+# Each library reads these as it loads.
+_AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "FAISS_SIMD_LEVEL": "AVX2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
 
 
 def main():
@@ -38,7 +48,10 @@ def main():
     parser.add_argument("--only", default="", help="a regular expression that a case's group and detail must match")
     parser.add_argument("--results", type=Path, help="a JSON file that keeps each suite's latest rows")
     parser.add_argument("--docs", action="store_true", help="rewrite the table and chart in docs/")
+    parser.add_argument("--avx2", action="store_true", help="hold proxsql, FAISS, NumPy and BLAS to AVX2")
     arguments = parser.parse_args()
+    if arguments.avx2 and not _AVX2.items() <= os.environ.items():
+        os.execve(sys.executable, sys.orig_argv, os.environ | _AVX2)
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"unknown suite {unknown.pop()}")
     warnings.simplefilter("ignore")
