@@ -16,7 +16,7 @@ _PLAIN = {
     kind.id for kind in (pa.bool_(), pa.int32(), pa.int64(), pa.float32(), pa.float64(), pa.string())
 }  # a short cut
 _INTERVAL = pa.month_day_nano_interval()
-_INTERVAL_PARTS = np.dtype([("months", np.int32), ("days", np.int32), ("nanoseconds", np.int64)])
+INTERVAL_PARTS = np.dtype([("months", np.int32), ("days", np.int32), ("nanoseconds", np.int64)])
 _TICKS_A_DAY = {unit: 86_400 * 1000**power for power, unit in enumerate(("s", "ms", "us", "ns"))}
 
 
@@ -216,9 +216,9 @@ def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
 
 def _as_days(spans: pa.Array) -> pa.Array:
     """Intervals or durations as days and a part of a day. As in SQL, a month equals 30 days, and a day 24 hours."""
-    parts = np.zeros(len(spans), _INTERVAL_PARTS)
+    parts = np.zeros(len(spans), INTERVAL_PARTS)
     if spans.type == _INTERVAL:
-        given = np.frombuffer(spans.buffers()[1] or b"", _INTERVAL_PARTS, len(spans), spans.offset * parts.itemsize)
+        given = np.frombuffer(spans.buffers()[1] or b"", INTERVAL_PARTS, len(spans), spans.offset * parts.itemsize)
         days, parts["nanoseconds"] = np.divmod(given["nanoseconds"], _TICKS_A_DAY["ns"])
         parts["days"] = days + given["days"] + 30 * given["months"]
     else:

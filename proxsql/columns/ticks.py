@@ -5,6 +5,8 @@ from fractions import Fraction
 import numpy as np
 import pyarrow as pa
 
+from proxsql.columns.arrow import INTERVAL_PARTS
+
 DAY = 86_400 * 10**9  # times count in nanoseconds
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
@@ -20,8 +22,7 @@ def as_ticks(array: pa.Array) -> tuple[np.ndarray, Fraction]:
             values = np.array([int(value) for value in unscaled.to_pylist()], object)
         return values, Fraction(10) ** -kind.scale
     if pa.types.is_interval(kind):
-        layout = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
-        parts = np.frombuffer(array.buffers()[1], layout, len(array), layout.itemsize * array.offset)
+        parts = np.frombuffer(array.buffers()[1], INTERVAL_PARTS, len(array), INTERVAL_PARTS.itemsize * array.offset)
         days = 30 * parts["months"].astype(np.int64) + parts["days"]  # DuckDB's length of a month
         return days * (DAY // 1000) + parts["nanoseconds"] // 1000, Fraction(1000)
     if pa.types.is_integer(kind):

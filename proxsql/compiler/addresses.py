@@ -1,8 +1,10 @@
 """Raw addresses: records that carry them into compiled code, and the intrinsics that follow them there."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -19,41 +21,53 @@ def layout(integers: str, floats: str = "", **records: np.dtype) -> np.dtype:
     return np.dtype(fields + [(name, np.float64) for name in floats.split()] + list(records.items()), align=True)
 
 
+@cache
+def _places_in(dtype: Any) -> dict[str, tuple[int, str]]:
+    """Each field's word, and NumPy's letter for its kind."""
+    return {name: (offset // 8, kind.kind) for name, (kind, offset) in dtype.fields.items()}
+
+
 class Record:
-    """One record for compiled code. An array is stored as its address and kept alive; unset fields are 0."""
+    """One record for compiled code. An array is stored as its address and kept alive; unset fields are 0.
+
+    A small call fills a hundred fields, so they are written as plain words, at a tenth of NumPy's cost.
+    """
 
     def __init__(self, dtype: np.dtype, **fields: Any) -> None:
-        self.array = np.zeros(1, dtype)
-        self.value = self.array[0]
+        memory = bytearray(dtype.itemsize)
+        self.array = np.frombuffer(memory, dtype)
+        self.value, self.address = self.array[0], pa.py_buffer(memory).address
+        self._words, self._places = memoryview(memory).cast("q"), _places_in(dtype)
         self._alive: dict[str, Any] = {}
         self.update(**fields)
 
     def update(self, **fields: Any) -> None:
         self._alive |= fields
-        value = self.value
+        words, places = self._words, self._places
         for name, content in fields.items():
-            if isinstance(content, int | float):
-                value[name] = content
-            elif isinstance(content, Record):
-                value[name] = content.value
+            at, kind = places[name]
+            if content is None:
+                continue
+            if kind == "f":
+                self.value[name] = content
+            elif type(content) is int:
+                words[at] = content
+            elif kind == "V":
+                words[at : at + len(content._words)] = content._words
             elif isinstance(content, np.ndarray):
                 assert content.flags.c_contiguous, name
-                value[name] = content.ctypes.data
-            elif content is not None:
-                value[name] = getattr(content, "address", content)
+                words[at] = pa.py_buffer(content).address
+            else:
+                words[at] = int(getattr(content, "address", content))
 
     def copy(self) -> "Record":
         twin = Record(self.array.dtype).keeping(self)
-        twin.array.view(np.int64)[:] = self.array.view(np.int64)
+        twin._words[:] = self._words
         return twin
 
     def keeping(self, owner: Any) -> "Record":
         self._alive["owner"] = owner
         return self
-
-    @property
-    def address(self) -> int:
-        return self.array.ctypes.data
 
 
 @intrinsic

@@ -36,6 +36,11 @@ class Options:
     band: int | None = None
     recall: float | None = None
 
+    @property
+    def fits_on_values(self) -> bool:
+        """Whether a pair's distance depends on the other rows, through a scale, a covariance or Gower's ranges."""
+        return bool(self.scale or self.measure.coefficients or (self.model and not self.model.fitted))
+
 
 class Batches(Protocol):
     """A table's rows as a fit sees them, whether they are in memory or spread over a cluster."""

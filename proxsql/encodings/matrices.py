@@ -65,7 +65,8 @@ def complete_values(array: pa.Array) -> pa.Array | None:
     """A list column's values, if nothing in it is NULL."""
     if array.null_count or not is_list(array.type):
         return None
-    values = whole(array.flatten())
+    is_all = isinstance(array, pa.FixedSizeListArray) and len(array.values) == len(array) * array.type.list_size
+    values = whole(array.values if is_all else array.flatten())
     return None if values.null_count or not len(values) else values
 
 

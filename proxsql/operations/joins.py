@@ -12,7 +12,7 @@ from proxsql.errors import ProxsqlError, whole_number
 from proxsql.operations.operation import REQUIRED, Argument, Batch, Operation, Taken
 from proxsql.operations.problem import Problem
 from proxsql.rows.groups import NO_GROUP
-from proxsql.runtime.memory import require_memory
+from proxsql.runtime.memory import ALWAYS_FITS, require_memory
 from proxsql.search.all_pairs import Matrices
 from proxsql.search.collect import NO_NEIGHBOUR
 from proxsql.search.listing import AllPairs
@@ -21,7 +21,6 @@ from proxsql.tables.table import Table
 PAIR_COLUMNS = {"left_id": Taken.LEFT_ID, "right_id": Taken.RIGHT_ID, "dist": pa.float64()}
 NEIGHBOUR_COLUMNS = PAIR_COLUMNS | {"rank": pa.int64()}
 _ID_SAMPLE = 1024
-_SURELY_FITS = 1 << 26
 _BYTES_TO_SORT_A_PAIR = 64
 
 
@@ -64,7 +63,7 @@ def _id_bytes(table: Table, rows: np.ndarray) -> float:
 
 def _with_room_for_ids(problem: Problem, columns: Sequence[np.ndarray], remedy: str) -> Batch:
     size = len(columns[0])
-    if size * (problem.left.ids.nbytes + problem.right.ids.nbytes) > _SURELY_FITS:
+    if size * sum(table.ids.get_total_buffer_size() for table in (problem.left, problem.right)) > ALWAYS_FITS:
         needed = _id_bytes(problem.left, columns[0]) + _id_bytes(problem.right, columns[1])
         require_memory(needed + 16 * size, f"a result of {size:,} pairs", remedy)
     return columns

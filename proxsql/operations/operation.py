@@ -1,7 +1,7 @@
 """A table function, declared once for every engine: its arguments, its result's columns and its computation."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Literal
 
@@ -70,7 +70,7 @@ class Operation:
         with blame(problem.workers.label):
             if self.other == "required" and problem.other is None:
                 raise ProxsqlError("it needs a second table, other")
-            problem = replace(problem.by_id(), fits_on_other=self.fits_on_other)
+            problem = problem.by_id(self.fits_on_other)
             for batch in self.run(problem, **arguments):
                 raise_deferred()
                 if self.per_row and problem.left.order is not None:
@@ -86,5 +86,5 @@ def _column(values: np.ndarray | pa.Array, kind: Taken | pa.DataType, problem: P
     if isinstance(kind, Taken):
         order = (problem.left if kind is Taken.LEFT_ID else problem.right).order
         values = values if order is None or not len(order) else order[values]
-    array = pa.array(values, mask=missing if missing.any() else None)
-    return array if isinstance(kind, Taken) else array.cast(kind)
+    array = pa.array(values, mask=missing if np.count_nonzero(missing) else None)
+    return array if isinstance(kind, Taken) or array.type == kind else array.cast(kind)

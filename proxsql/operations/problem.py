@@ -41,9 +41,9 @@ class Problem:
     fitted: Encoding | None = None  # a fit that was made elsewhere
     index: Snapshot | None = None  # the index whose table `other` is
 
-    def by_id(self) -> "Problem":
-        is_sorted = self.other is None or self.index is not None
-        return replace(self, left=self.left.by_id(), other=self.other if is_sorted else self.right.by_id())
+    def by_id(self, fits_on_other: bool = False) -> "Problem":
+        other = self.other if self.other is None or self.index is not None else self.other.by_id()
+        return replace(self, left=self.left.by_id(), other=other, fits_on_other=fits_on_other)
 
     @property
     def right(self) -> Table:
@@ -90,6 +90,8 @@ class Problem:
         reach = math.inf if radius is None else radius
         if self.index is not None and (queries := self._queries(groups)):
             return searching.nearest(self.index, queries, k, reach, self.options.recall, self.workers)
+        if self.options.recall is None:
+            return search.nearest(self.comparison, groups or self.groups, k, reach, self.workers)
         return approximate.nearest(self.comparison, groups or self.groups, k, reach, self.options.recall, self.workers)
 
     def within(self, radius: float, groups: Groups | None = None) -> Iterator[np.ndarray]:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -101,6 +102,7 @@ def _stride(values: np.ndarray) -> int:
     return values.itemsize * (values.shape[1] if values.ndim == 2 else len(values) > 0)
 
 
+@cache
 def of_two_rows(function: Callable[[int, int, int], Any], result: Any = types.float64) -> int:
     """The address of a layout's function of (scorer, left row, right row)."""
     return entry_point((function.__module__, function.__name__), result(*[types.int64] * 3), lambda: function)

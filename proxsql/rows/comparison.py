@@ -86,7 +86,7 @@ class Comparison:
     def scorer(self) -> Record:
         """All of this for compiled code."""
         first, second = (self.right, self.left) if self.flip else (self.left, self.right)
-        weighted = self.weights is not None
+        weighted, left = self.weights is not None, first.record()
         return Record(
             SCORER,
             traits=traits_of(self.measure, weighted=weighted, similarity=self.similarity)
@@ -102,8 +102,8 @@ class Comparison:
             absent=self.absent,
             p=self.p,
             floor=self.floor,
-            left=first.record(),
-            right=second.record(),
+            left=left,
+            right=left if self.is_self else second.record(),
             **first.kernels(second, self.measure, weighted),
         )
 

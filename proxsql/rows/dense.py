@@ -17,7 +17,8 @@ class DenseRows(Rows):
 
     def kernels(self, right: Rows, measure: Measure, weighted: bool) -> dict[str, Any]:
         gaps = self.gaps or right.gaps
-        variant = Variant(self.ready.dtype.name, right.ready.dtype.name, weighted, gaps and measure.prepare is None)
+        elements = self.ready.dtype.type.__name__, right.ready.dtype.type.__name__  # dtype.name is slow
+        variant = Variant(*elements, weighted, gaps and measure.prepare is None)
         return {
             "distance": of_two_rows(_distance),
             "pair": pair_kernel(measure, variant) if isinstance(measure.maths, Fold) or not gaps else 0,

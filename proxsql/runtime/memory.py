@@ -6,7 +6,7 @@ from pathlib import Path
 
 from proxsql.errors import ProxsqlError
 
-_ALWAYS_FITS = 1 << 26
+ALWAYS_FITS = 1 << 26
 _CONTROL_GROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 # For each version of Linux's control groups: its folder, its files, and the part of the use that can be given back.
 _LIMITS = {
@@ -41,5 +41,5 @@ def free_memory() -> int:
 
 
 def require_memory(size: float, what: str, remedy: str) -> None:
-    if size > _ALWAYS_FITS and size > (free := free_memory()):
+    if size > ALWAYS_FITS and size > (free := free_memory()):
         raise ProxsqlError(f"{what} needs {size_text(size)} of memory, and {size_text(free)} is free; {remedy}")

@@ -34,7 +34,7 @@ class Workers:
 
     def run(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
         """Every task's result, in order."""
-        return list(self.stream(tasks, len(tasks)))
+        return [self._here(tasks[0])] if len(tasks) == 1 else list(self.stream(tasks, len(tasks)))
 
     def stream(self, tasks: Sequence[Callable[[], T]], at_once: int) -> Iterator[T]:
         """The results in order, holding no more than `at_once` of them."""
@@ -71,6 +71,8 @@ class Workers:
     def by_rows(self, count: int, width: int, task: Callable[[slice], T]) -> list[T]:
         """Run `task` on slices of a table's rows."""
         step = max(_VALUES_IN_A_CHUNK // max(width, 1), 1)
+        if 0 < count <= step:
+            return [self._here(partial(task, slice(0, count)))]
         return self.run([partial(task, slice(first, min(first + step, count))) for first in range(0, count, step)])
 
     def _new_bar(self, total: int, done: int) -> Any:
@@ -80,14 +82,18 @@ class Workers:
         return tqdm(desc=self.label, total=total, initial=done, leave=False, disable=False if self.progress else None)
 
     def _wave(self, tasks: Sequence[Callable[[], T]], report: Callable[..., None]) -> list[T]:
+        if len(tasks) > 1:
+            return self._on_threads(tasks, report)
+        result = self._here(tasks[0])
+        report(1)
+        return [result]
+
+    def _here(self, task: Callable[[], T]) -> T:
         self.checkpoint()
-        if len(tasks) == 1:
-            results = [tasks[0]()]
-            raise_deferred()
-            self.checkpoint()
-            report(1)
-            return results
-        return self._on_threads(tasks, report)
+        result = task()
+        raise_deferred()
+        self.checkpoint()
+        return result
 
     def _on_threads(self, tasks: Sequence[Callable[[], T]], report: Callable[..., None]) -> list[T]:
         pending, done = iter(list(enumerate(tasks))), {}

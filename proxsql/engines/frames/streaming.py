@@ -31,9 +31,7 @@ def applies(operation: Operation, call: Call) -> bool:
         return False
     if operation.fits_on_other:
         return True
-    options = call.options
-    fits = options.scale or options.measure.coefficients or (options.model and not options.model.fitted)
-    return any(operation is each for each in _JOINS) and (call.snapshot is not None or not fits)
+    return any(operation is each for each in _JOINS) and (call.snapshot is not None or not call.options.fits_on_values)
 
 
 def problems(operation: Operation, call: Call, arguments: Mapping[str, Any]) -> Iterator[tuple[list[Table], Problem]]:

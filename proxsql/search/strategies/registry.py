@@ -27,7 +27,6 @@ STRATEGIES: list[type[Strategy]] = [
     Popcount,
     Warping,
     GowerTree,
-    GowerTree,
     Tree,
     Scan,
     Shortlist,
