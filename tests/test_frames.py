@@ -384,6 +384,26 @@ def test_a_selector_leaves_out_the_id_and_the_label():
         assert found.equals(proxsql.knn_classify(points, other, on="x", label="kind", k=2, vote="distance"))
 
 
+def test_a_selector_does_not_compare_a_key():
+    points = pl.DataFrame({"customer_id": [1, 500, 2], "x": [0, 1, 9]})
+    with pytest.raises(proxsql.ProxsqlError, match="'customer_id' is named like a key"):
+        proxsql.knn_join(points, on=cs.numeric(), k=1)
+    assert proxsql.knn_join(points, id="customer_id", on=cs.numeric(), k=1)["right_id"].to_list() == [500, 500, 1]
+
+
+def test_stray_spaces_in_a_header_do_not_hide_its_columns():
+    shops = pd.DataFrame({"id": [1, 2, 3], " x": [0, 1, 9], " Zip ": [10, 30, 30], " v": [[0], [1], [9]]})
+    index = proxsql.Index(shops, on="x", keep="zip")
+    index.add(pd.DataFrame({"id": [4], "x": [2], "zip": [40]}))
+    assert index.nearest({"x": 0, "note": ""}, k=2, where="zip > 10") == [(2, 1), (4, 2)]
+    assert proxsql.knn_classify(shops, index, label="zip", k=1)["label"].tolist() == [10, 30, 30]
+    assert proxsql.Index(shops, on="x", partition_by="zip").nearest({"x": 0, "zip": 30}, k=1) == [(2, 1)]
+    assert proxsql.Index(shops, on="v").nearest({"v": [8]}, k=1) == [(3, 1)]
+    spec = proxsql.Gower(nominal=["zip"], weights={" Zip ": 2})
+    model, gappy = spec.fit(pd.DataFrame({"x": [0, 9], "zip": [10, 30]})), pd.DataFrame({" x": [0], " Zip ": [None]})
+    assert proxsql.knn_impute(gappy, shops, measure=model, k=3)[" Zip "].tolist() == [30]  # a vote, and no mean
+
+
 def test_a_column_named_v_pairs_with_an_array_by_position():
     point, axes = pd.DataFrame({"u": [1], "v": [0]}), np.eye(2)
     assert proxsql.matrix(axes, point).T.tolist() == proxsql.matrix(point, axes).tolist() == [[0, 2**0.5]]

@@ -13,6 +13,7 @@ import pyarrow as pa
 from proxsql.api.running import Frame
 from proxsql.api.signatures import with_options
 from proxsql.columns.arrow import whole
+from proxsql.columns.names import find_column, is_among
 from proxsql.encodings.options import distance_option
 from proxsql.engines.frames.call import Call
 from proxsql.engines.frames.inputs import open_source, read_pairs
@@ -196,6 +197,10 @@ class _Filter:
         self._columns = pl.DataFrame(pa.table({snapshot.names.id or "id": table.ids} | keys | dict(table.extras)))
         self._last: tuple[Any, list[np.ndarray | None]] = (None, [])
 
+    def _column(self, name: str) -> "pl.Series":
+        names = self._columns.columns
+        return self._columns[find_column(name, names) if is_among(name, names) else self.snapshot.kept(name)]
+
     def masks(self, where: Any) -> list[np.ndarray | None]:
         import polars as pl
 
@@ -206,9 +211,8 @@ class _Filter:
             raise ProxsqlError(f"where is a {type(where).__name__}; give pl.col('price') < 20, or 'price < 20'")
         try:
             condition = pl.sql_expr(where) if isinstance(where, str) else where
-            for name in set(condition.meta.root_names()) - set(self._columns.columns):
-                self.snapshot.kept(name)
-            result = self._columns.select(condition)
+            as_named = [self._column(name).alias(name) for name in set(condition.meta.root_names())]
+            result = self._columns.with_columns(as_named).select(condition)
         except pl.exceptions.PolarsError as error:
             raise ProxsqlError(f"where cannot be evaluated: {str(error).splitlines()[0]}") from None
         if result.dtypes != [pl.Boolean] or len(result) not in (1, len(self._columns)):

@@ -33,11 +33,6 @@ def by_column(tables: Sequence[Table], combine: Callable[[list[pa.Array], str], 
     )
 
 
-def stacked(arrays: Sequence[pa.Array], what: str = "") -> pa.Array:
-    """Arrays of one type, copied end to end."""
-    return pa.concat_arrays(arrays)
-
-
 def widened(old: Table, new: Table) -> Table:
     """`old` in types that also hold the values of `new`; itself if its own do."""
     wider = by_column([old, new], lambda arrays, what: _alike(arrays[0], arrays[1], what)[0])

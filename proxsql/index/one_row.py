@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from proxsql.columns.arrow import is_sparse
 from proxsql.columns.describe import is_numeric
-from proxsql.columns.names import field_names, find_column
+from proxsql.columns.names import field_names, find_column, is_among
 from proxsql.encodings.sparse_inputs import sparse_rows
 from proxsql.errors import ProxsqlError
 from proxsql.index.segment import Segment
@@ -101,17 +101,18 @@ class RowSearch:
         """The compared values and the partition key, from a mapping that may hold other columns too."""
         names = self.snapshot.names
         given = {str(name): value for name, value in row.items()} if hasattr(row, "keys") else {}
-        if not {*map(str.lower, names.partition)} <= {*map(str.lower, given)}:
+        if not all(is_among(name, given) for name in names.partition):
             listed = ", ".join(map(repr, [*names.on, *names.partition]))
             raise ProxsqlError(f"the index is partitioned, so the row must be a dict with {listed}")
         key = tuple(_value(given, name) for name in names.partition)
-        first = given.get(names.on[0])
+        has_only_one = len(names.on) == 1 and is_among(names.on[0], given)
+        first = _value(given, names.on[0]) if has_only_one else None
         if self._columns:
-            given = dict(first) if len(names.on) == 1 and isinstance(first, Mapping) else given  # one struct column
+            given = dict(first) if isinstance(first, Mapping) else given  # one struct column
             if len(given) == len(self._columns) and not names.partition:  # the encoding pairs them, as in a join
                 return given, key
             return {name: _value(given, name) for name in self._columns}, key
-        if names.partition or (names.on[0] in given and not isinstance(first, Real)):  # a number is a map's entry
+        if names.partition or (has_only_one and not isinstance(first, Real)):  # a number is a map's entry
             return _value(given, names.on[0]), key
         return row if isinstance(row, Mapping) else row.to_numpy(), key
 
@@ -138,6 +139,6 @@ class RowSearch:
 def _value(row: Mapping[str, Any], name: str) -> Any:
     if name in row:
         return row[name]
-    if name.lower() not in map(str.lower, row):
+    if not is_among(name, row):
         raise ProxsqlError(f"the row has no {name!r}, only {list(row)}; give None for a value that is missing")
     return row[find_column(name, list(row))]

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from proxsql.columns.names import find_column
+from proxsql.columns.names import find_column, is_among
 from proxsql.encodings.base import Encoding, InMemory, Options
 from proxsql.encodings.options import read_options
 from proxsql.encodings.registry import fit
@@ -99,7 +99,7 @@ class Snapshot:
     def kept(self, name: str) -> str:
         """The kept column that a name means."""
         known = list(dict.fromkeys(each for each in (self.names.id, *self.names.keep) if each is not None))
-        if str(name).lower() not in map(str.lower, known):
+        if not is_among(str(name), known):
             remedy = f"build it with keep={[*self.names.keep, name]!r}"
             raise ProxsqlError(f"the index does not keep a column {name!r}; {remedy}")
         return find_column(name, known)
@@ -112,7 +112,7 @@ class Snapshot:
     def places(self) -> list[np.ndarray]:
         """For each segment's rows, their places in `table`, or `REMOVED`."""
         live = [np.arange(len(segment)) if mask is None else np.flatnonzero(mask) for segment, mask in self.parts]
-        ids = columns.stacked([part.segment.table.ids.take(rows) for part, rows in zip(self.parts, live, strict=True)])
+        ids = pa.concat_arrays([part.segment.table.ids.take(rows) for part, rows in zip(self.parts, live, strict=True)])
         order, ranks = Table(ids, ids).by_id().order, np.arange(len(ids))
         if order is not None:
             ranks[order] = np.arange(len(ids))
@@ -177,7 +177,7 @@ class Snapshot:
 
 
 def _kept_column(table: Table, name: str) -> pa.Array:
-    if name.lower() not in map(str.lower, table.extras):
+    if not is_among(name, table.extras):
         raise ProxsqlError(f"the index keeps the column {name!r}, which the rows lack")
     return table.extras[find_column(name, list(table.extras))]
 
@@ -187,7 +187,7 @@ def _taken(table: Table, rows: np.ndarray) -> Table:
 
 
 def _joined(tables: Sequence[Table]) -> Table:
-    return replace(columns.by_column(tables, columns.stacked).by_id(), order=None)
+    return replace(columns.by_column(tables, lambda arrays, _: pa.concat_arrays(arrays)).by_id(), order=None)
 
 
 def _own(table: Table) -> Table:

@@ -10,9 +10,11 @@ import pyarrow.compute as pc
 from proxsql.columns.arrow import is_list, is_number, is_text, whole
 from proxsql.columns.describe import as_floats
 from proxsql.columns.labels import codes, without_blanks
+from proxsql.columns.names import plain_name
 from proxsql.columns.spelling import Labels, read_labels
 from proxsql.encodings.base import Options
 from proxsql.encodings.bits import Bits
+from proxsql.encodings.gower.attribute import EMPTY, NUMBERS
 from proxsql.encodings.gower.encoding import Mixed, attribute_tables
 from proxsql.encodings.gower.numbers import ISO_DATE
 from proxsql.encodings.registry import encoding_of
@@ -86,16 +88,17 @@ def attributes_of(problem: Problem) -> list[Attribute]:
     left, right = attribute_tables([problem.left.rows, problem.right.rows], ())
     fitted = problem.encoding if problem.options.model else None
     decided = fitted.model.attributes if isinstance(fitted, Mixed) else ()
-    kinds = {column.lower(): each.kind for each in decided for column in each.columns if each.kind != "empty"}
+    kinds = {plain_name(column): each.kind for each in decided for column in each.columns if each.kind != EMPTY}
     return [
-        _described(name, column, right[name], kinds.get(name.lower()), problem.options) for name, column in left.items()
+        _described(name, column, right[name], kinds.get(plain_name(name)), problem.options)
+        for name, column in left.items()
     ]
 
 
 def _described(name: str, left: pa.Array, right: pa.Array, gower_kind: str | None, options: Options) -> Attribute:
     example, encoding = left if right.null_count == len(right) else right, encoding_of(options.measure)
     if gower_kind:
-        has_mean = gower_kind in ("numeric", "log_ratio") and not pa.types.is_interval(example.type)
+        has_mean = gower_kind in NUMBERS and not pa.types.is_interval(example.type)
         return Attribute(name, left, right, has_mean, gower_kind in ("exact", "text"))
     has_mean = not pa.types.is_dictionary(example.type) and (is_number(whole(example).type) or is_time(example.type))
     holds_codes = encoding.holds_labels or encoding is Bits

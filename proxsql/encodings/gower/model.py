@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
+from proxsql.columns.names import is_among
 from proxsql.columns.words import Levels, items, number
 from proxsql.encodings.gower import stored
 from proxsql.encodings.gower.attribute import EMPTY, KINDS, UNDECIDED, Attribute, about
@@ -46,9 +47,9 @@ class Model:
         for name, weight in _entries("weights", None if balanced else weights).items():
             if not 0 <= number(weight) < math.inf:
                 raise ProxsqlError(f"column {name!r}: weight {weight!r} is not a finite number of 0 or more")
-            name = next((each for each in (name, *declared) if each in declared and each.lower() == name.lower()), name)
+            name = name if name in declared else next((each for each in declared if is_among(name, [each])), name)
             for place in declared.values() if name not in declared else ():
-                if name.lower() in map(str.lower, place.coordinates):
+                if is_among(name, place.coordinates):
                     raise ProxsqlError(f"column {name!r} is part of the place {place.name!r}; give that the weight")
             declared[name] = replace(declared.get(name, Attribute(name, UNDECIDED)), weight=float(weight))
         least = None if least is None else whole_number("min_compared", least)

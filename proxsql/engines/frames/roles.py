@@ -95,13 +95,11 @@ def assign(
     is_selector = chosen is not on
     if id is None:
         roles = _with_default_id(roles, {*(() if is_selector else roles.on), *roles.partition, *declared})
-    if is_selector:  # one such as numeric() is not meant to take in the id or the label
-        others = {roles.id, *roles.partition, *present_names(spare, names)}
-        return _comparing(roles, [name for name in roles.on if name not in others])
-    if on is not None:
+    if on is not None and not is_selector:
         return roles
-    taken = {*roles.columns, *present_names(spare, names)}
-    rest = [name for name in source.columns if name not in taken]
+    # A selector such as numeric() is not meant to take in the id, the label or another key.
+    taken = {*([roles.id, *roles.partition] if is_selector else roles.columns), *present_names(spare, names)}
+    rest = [name for name in (roles.on if is_selector else source.columns) if name not in taken]
     for name in () if options.measure is PRECOMPUTED else named_like_keys(rest):
         if name not in declared and _is_read_as_number(source.field(name).type, options):
             raise _key_compared(name, roles.id)

@@ -132,11 +132,6 @@ def open_call(
     return sides, call
 
 
-def open_sides(name: str, data: DataFrame, other: Any, keywords: Mapping[str, Any]) -> tuple[list[Side], Options]:
-    sides, call = open_call(name, data, other, keywords)
-    return sides, call.options
-
-
 def _stand_in(frame: DataFrame) -> pa.Table:
     kinds = [pa.int64() if isinstance(field.dataType, NumericType) else pa.null() for field in frame.schema]
     return pa.table([pa.nulls(0, kind) for kind in kinds], frame.columns)
