@@ -71,6 +71,21 @@ def test_large_sliced_and_chunked_input(select, kind):
     np.testing.assert_array_equal(select(frame, px.manhattan_dist("a", "b")), abs(a - b).sum(axis=1)[3:])
 
 
+def test_plain_columns_give_the_numbers_of_their_lists(select):
+    lat, lon, other_lat, other_lon = np.random.default_rng(2).uniform(-80, 80, (4, 50))
+    frame = pl.DataFrame({"lat": lat.astype(int), "lon": lon, "to_lat": other_lat, "to_lon": other_lon})
+    frame = frame.with_columns(lon=pl.when(pl.col("lat") < 70).then("lon"))[3:]
+    here, there = pl.concat_list("lat", "lon"), pl.concat_list("to_lat", "to_lon")
+    for columns, listed in [
+        (["to_lon", "to_lat"], there),
+        ([1, 2], [1, 2]),
+        (pl.struct(cs.ends_with("_lat", "_lon")).first(), there.first()),
+    ]:
+        expected = select(frame, px.haversine_dist(here, listed)).to_list()
+        assert None in expected
+        assert select(frame, px.haversine_dist(pl.struct("lon", "lat"), columns)).to_list() == expected
+
+
 def test_inside_groups_filters_and_joins():
     rows = np.random.default_rng(1).normal(size=(30, 3))
     frame = pl.LazyFrame({"v": rows, "g": np.arange(30) % 2})

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ from proxsql.encodings.vectors import Vectors
 from proxsql.errors import ProxsqlError, blame
 from proxsql.maths.model import Function
 from proxsql.rowwise.encoded import compare_encoded
+from proxsql.rowwise.matrices import compare_matrices
 from proxsql.rowwise.text import compare_text
 from proxsql.rowwise.vectors import compare_dense
 from proxsql.runtime.workers import Workers
@@ -72,10 +73,12 @@ def evaluate(function: Function, arguments: Mapping[str, Column], threads: int =
         # Arrow's allocator reuses memory, where NumPy's would fault in new pages for each call.
         buffer = pa.allocate_buffer(8 * max(lengths, default=1))
         out = np.frombuffer(buffer, np.float64)
-        pieces = _pieces(arguments, len(out), threads, encoding_of(function.measure).piece_bytes)
-        tasks = [partial(_compare, function, piece, out[rows]) for piece, rows in pieces]
-        undefined = [tasks[0]()] if len(tasks) == 1 else Workers(threads).run(tasks)
-    validity = pa.py_buffer(np.packbits(out == out, bitorder="little")) if any(undefined) else None
+        if len(out) > _VECTOR_SIZE and len(pieces := _pieces(function, arguments, len(out), threads)) > 1:
+            tasks = [partial(_compare, function, piece, out[rows]) for piece, rows in pieces]
+            undefined = any(Workers(threads).share(tasks))
+        else:
+            undefined = len(out) > 0 and _compare(function, arguments, out)
+    validity = pa.py_buffer(np.packbits(out == out, bitorder="little")) if undefined else None
     return pa.Array.from_buffers(pa.float64(), len(out), [validity, buffer])
 
 
@@ -88,23 +91,39 @@ def _bytes_in(column: Column) -> int:
 
 
 def _pieces(
-    arguments: Mapping[str, Column], count: int, threads: int, piece_bytes: int
+    function: Function, arguments: Mapping[str, Column], count: int, threads: int
 ) -> list[tuple[Mapping[str, Column], slice]]:
     """Cut large arguments at their chunks, which spares joining them, and into enough pieces for the threads."""
+    if threads == 1 and all(getattr(column, "num_chunks", 1) == 1 for column in arguments.values()):
+        return []
     columns = {role: column for role, column in arguments.items() if len(column) == count}
-    size = max(map(_bytes_in, columns.values())) if count > _VECTOR_SIZE else 0
+    size, piece_bytes = max(map(_bytes_in, columns.values())), encoding_of(function.measure).piece_bytes
     if size < 2 * piece_bytes:
-        return [(arguments, slice(None))] if count else []
-    cuts = set(np.linspace(0, count, min(threads, size // piece_bytes) + 1).astype(int).tolist())
+        return []
+    shares = min(threads, size // piece_bytes)
+    cuts = {count * share // shares for share in range(shares + 1)}
     for column in columns.values():
         if 1 < getattr(column, "num_chunks", 1) <= 16 * size // piece_bytes:
-            cuts.update(np.cumsum([len(chunk) for chunk in column.chunks]).tolist())
+            cuts.update(accumulate(map(len, column.chunks)))
     rows = [slice(*ends) for ends in pairwise(sorted(cuts))]
     return [({**arguments, **{role: column[part] for role, column in columns.items()}}, part) for part in rows]
 
 
 def _compare(function: Function, arguments: Mapping[str, Column], out: np.ndarray) -> bool:
     """Write the values, with NaN for NULL; False if there is certainly none."""
+    unusual = compare_matrices(function, arguments["a"], arguments["b"], out) if len(arguments) == 2 else None
+    if unusual is None or 4 * len(unusual) > len(out):
+        return _compare_by_kind(function, arguments, out)
+    if not len(unusual):
+        return False
+    answers = np.empty(len(unusual))
+    rest = {role: whole(column).take(unusual) if len(column) > 1 else column for role, column in arguments.items()}
+    undefined = _compare_by_kind(function, rest, answers)
+    out[unusual] = answers
+    return undefined
+
+
+def _compare_by_kind(function: Function, arguments: Mapping[str, Column], out: np.ndarray) -> bool:
     measure = function.measure
     own = encoding_of(measure)
     required = ("a", "b", *own.scalar_arguments(measure)[0])

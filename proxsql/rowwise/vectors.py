@@ -10,13 +10,11 @@ from proxsql.columns.arrow import example, is_list, ragged
 from proxsql.columns.describe import describe, holds_numbers, is_numeric
 from proxsql.columns.faults import Fault, fault_error, skips
 from proxsql.encodings.base import Options
-from proxsql.encodings.vectors import Vectors
 from proxsql.encodings.weights import column_by_position
 from proxsql.errors import ProxsqlError
 from proxsql.maths.model import Function, Measure
 from proxsql.rowwise.kernel_choice import call_for
 from proxsql.rowwise.loop import compare_rows
-from proxsql.rowwise.matrices import compare_matrices
 
 
 def _flat_matrices(array: pa.Array) -> pa.Array:
@@ -44,30 +42,6 @@ def compare_dense(function: Function, kind: Any, given: Mapping[str, pa.Array], 
     measure, arguments = function.measure, dict(given)
     encoding = kind.for_scalars(Options(measure), [given["a"], given["b"]])
     arguments["a"], arguments["b"] = encoding.readable_pair(given["a"], given["b"])
-    unusual = compare_matrices(function, arguments["a"], arguments["b"], out) if len(given) == 2 else None
-    if unusual is None or 4 * len(unusual) > len(out):
-        return _compare_by_loop(function, encoding, given, arguments, out)
-    if not len(unusual):
-        return False
-    given, arguments = (
-        {role: each.take(unusual) if len(each) > 1 else each for role, each in both.items()}
-        for both in (given, arguments)
-    )
-    answers = np.empty(len(unusual))
-    any_undefined = _compare_by_loop(function, encoding, given, arguments, answers)
-    out[unusual] = answers
-    return any_undefined
-
-
-def _compare_by_loop(
-    function: Function,
-    encoding: Vectors,
-    given: Mapping[str, pa.Array],
-    arguments: dict[str, pa.Array],
-    out: np.ndarray,
-) -> bool:
-    """`arguments` are the `given` ones with readable rows."""
-    measure = function.measure
     if "w" in given:
         arguments["w"] = column_by_position(given["w"], encoding.names)
     if measure.coefficients:

@@ -36,6 +36,10 @@ class Workers:
         """Every task's result, in order."""
         return [self._here(tasks[0])] if len(tasks) == 1 else list(self.stream(tasks, len(tasks)))
 
+    def share(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
+        """`run` with the caller as one of the threads, for tasks that are short or often come back to Python."""
+        return self._on_threads(tasks, lambda done: None, helps=True)
+
     def stream(self, tasks: Sequence[Callable[[], T]], at_once: int) -> Iterator[T]:
         """The results in order, holding no more than `at_once` of them."""
         started, bar = time.monotonic(), None
@@ -95,25 +99,29 @@ class Workers:
         self.checkpoint()
         return result
 
-    def _on_threads(self, tasks: Sequence[Callable[[], T]], report: Callable[..., None]) -> list[T]:
+    def _on_threads(
+        self, tasks: Sequence[Callable[[], T]], report: Callable[..., None], helps: bool = False
+    ) -> list[T]:
         pending, done = iter(list(enumerate(tasks))), {}
         failures: list[BaseException] = []
 
-        def serve() -> None:
+        def serve(caught: type[BaseException] = BaseException) -> None:
             try:
                 for index, task in pending:
                     self.checkpoint()
                     done[index] = task()
                     raise_deferred()
-            except BaseException as failure:
+            except caught as failure:
                 failures.append(failure)
                 self.stop[0] = 1
 
-        # The caller only waits, so that it can take Ctrl-C at any moment.
-        workers = [threading.Thread(target=serve, daemon=True) for _ in range(min(self.threads, len(tasks)))]
+        # A caller that only waits can take Ctrl-C at any moment.
+        workers = [threading.Thread(target=serve, daemon=True) for _ in range(min(self.threads, len(tasks)) - helps)]
         try:
             for worker in workers:
                 worker.start()
+            if helps:
+                serve(Exception)
             for worker in workers:
                 while worker.is_alive():
                     worker.join(0.1)

@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 from proxsql.compiler.simd.flow import Flow, Integer, Variable, traced
 from proxsql.compiler.simd.fold import Folder, for_each_case
 from proxsql.compiler.simd.lanes import F64, I1, I64, Lanes, where
 from proxsql.compiler.simd.pairs import GROUP, WIDE, Sums, Variant
 from proxsql.maths.model import Fold, Measure
+
+# How a matrix lies: row after row; as one row that stands for all; or, if narrow, as its columns' addresses.
+Form = Literal["rows", "one row", "columns"]
 
 
 def _combine_across(rows: list[Lanes], combine: Callable[..., Lanes]) -> Lanes:
@@ -124,10 +128,10 @@ def batch_kernel(measure: Measure, variant: Variant) -> int:
     return traced(("batch", measure, variant), trace, stored=measure.built_in)
 
 
-def matrix_rows_kernel(measure: Measure, variant: Variant, width: int, repeats: tuple[bool, bool]) -> int:
+def matrix_rows_kernel(measure: Measure, variant: Variant, width: int, forms: tuple[Form, Form]) -> int:
     """`(count, a, b, n, floor, similarity, out)` for two matrices of at least `GROUP` rows; whether any answer is NaN.
 
-    A side that `repeats` is one row. The width `n` is compiled in if it is narrow.
+    The width `n` is compiled in if it is narrow.
     """
     fold, narrow = measure.maths, width if width < WIDE else 0
     assert isinstance(fold, Fold)
@@ -135,16 +139,16 @@ def matrix_rows_kernel(measure: Measure, variant: Variant, width: int, repeats: 
     def trace(
         flow: Flow, count: Integer, a: Integer, b: Integer, n: Integer, floor: Lanes, similarity: Integer, out: Integer
     ) -> Integer:
-        sums, any_nan = (
-            Sums(Folder(flow, fold, floor, False), measure.domain, variant),
-            Variable(flow.constant(0, GROUP, I1)),
-        )
+        sums = Sums(Folder(flow, fold, floor, False), measure.domain, variant)
+        any_nan = Variable(flow.constant(0, GROUP, I1))
 
         def start(side: int, row: Integer) -> Integer:
-            return (a, b)[side] + row * n * (0 if repeats[side] else sums.item_bytes(side))
+            return (a, b)[side] + row * n * (0 if forms[side] == "one row" else sums.item_bytes(side))
 
         def positions(side: int, first: Integer) -> list[Lanes]:
-            if repeats[side]:
+            if forms[side] == "columns":
+                return [sums.read(side, (a, b)[side].load_integer(at), first, GROUP) for at in range(narrow)]
+            if forms[side] == "one row":
                 return [sums.read(side, start(side, first), position, 1).spread(GROUP) for position in range(narrow)]
             start(side, first).prefetch(narrow * GROUP * sums.item_bytes(side))
             return _transposed(sums, side, start(side, first), narrow)
@@ -160,4 +164,4 @@ def matrix_rows_kernel(measure: Measure, variant: Variant, width: int, repeats: 
             any_nan.set(any_nan.get() | answers.unordered(answers))
         return Integer(flow.builder, any_nan.get().bits())
 
-    return traced(("matrix_rows", measure, variant, narrow, repeats), trace, stored=measure.built_in)
+    return traced(("matrix_rows", measure, variant, narrow, forms), trace, stored=measure.built_in)

@@ -1,6 +1,5 @@
 """Polars columns as Arrow, without a copy."""
 
-from functools import lru_cache
 from typing import Any
 
 import polars as pl
@@ -9,7 +8,6 @@ import pyarrow as pa
 from proxsql.engines.frames.objects import from_objects
 
 
-@lru_cache
 def _exportable(dtype: Any) -> Any:
     """Arrow has no 128-bit integers, but its decimals hold 38 digits."""
     if dtype in (pl.Int128, pl.UInt128):
@@ -25,7 +23,9 @@ def _exportable(dtype: Any) -> Any:
 
 def to_arrow(series: pl.Series) -> pa.ChunkedArray:
     dtype = series.dtype
-    if dtype == pl.Object:
+    if isinstance(dtype, pl.Object):
         return pa.chunked_array([from_objects(series.to_list(), series.name)])
-    exportable = _exportable(dtype)
-    return pa.chunked_array(series if exportable == dtype else series.cast(exportable))
+    try:
+        return pa.chunked_array(series)
+    except pa.ArrowInvalid:
+        return pa.chunked_array(series.cast(_exportable(dtype)))

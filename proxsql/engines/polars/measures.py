@@ -1,6 +1,7 @@
 """The measures as Polars expressions."""
 
 import inspect
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -22,6 +23,7 @@ from proxsql.rowwise.scalar import evaluate
 
 _ANNOTATIONS = {"other": "IntoVector", "number": "float | str | pl.Expr", "text": "str"}
 _DEFAULTS = {"p": DEFAULT_P, "missing": "null"}
+_busy: set[int] = set()  # the threads that are inside a batch; they share Polars' allowance of threads
 
 
 def _constant(function: Function, role: str, given: Any) -> pa.Array:
@@ -64,11 +66,16 @@ def _expression(function: Function, sorts: Mapping[str, str], given: Mapping[str
                 constants[role] = _constant(function, role, value)
     written = {role for role in columns if is_written_out(given[role])}
 
-    def compute(batch: Sequence[pl.Series]) -> pl.Series:
-        arguments = dict(zip(columns, map(to_arrow, batch), strict=True)) | constants
-        if written:
-            blame(function.name)(_in_written_order)(kind, arguments, written)
-        return pl.Series(batch[0].name, evaluate(function, arguments, pl.thread_pool_size()))
+    def compute(batch: Sequence[pl.Series], **_: Any) -> pl.Series:
+        _busy.add(threading.get_ident())
+        try:
+            arguments = dict(zip(columns, map(to_arrow, batch), strict=True)) | constants
+            if written:
+                blame(function.name)(_in_written_order)(kind, arguments, written)
+            threads = max(pl.thread_pool_size() // len(_busy), 1)
+            return pl.Series(batch[0].name, evaluate(function, arguments, threads))
+        finally:
+            _busy.discard(threading.get_ident())
 
     return pl.map_batches(list(columns.values()), compute, pl.Float64, is_elementwise=True)
 
