@@ -89,41 +89,43 @@ def test_several_processes_on_a_cold_cache(tmp_path):
         assert {name: output(process) for name, process in running.items()} == expected
 
 
+LONG_WORK = [
+    "proxsql.knn_join(rows, k=5, measure='canberra')",
+    "proxsql.dbscan(rows, radius=1, measure='canberra')",
+    "proxsql.matrix(rows[:12000], measure='jensenshannon', condensed=True, threads=1)",
+    "con.sql(\"FROM knn_join('frame', id, v, k := 5, measure := 'canberra')\").fetchall()",
+    "con.execute(\"SELECT sum(dist) FROM pairwise('frame', id, v)\").fetchall()",
+]
+
+
 @on_linux
-@pytest.mark.parametrize(
-    "call",
-    [
-        "proxsql.knn_join(rows, k=5, measure='canberra')",
-        "proxsql.dbscan(rows, radius=1, measure='canberra')",
-        "proxsql.matrix(abs(rows[:12000]), measure='jensenshannon', condensed=True, threads=1)",
-        "con.sql(\"FROM knn_join('frame', id, v, k := 5, measure := 'canberra')\").fetchall()",
-        "con.execute(\"SELECT sum(dist) FROM pairwise('frame', id, v)\").fetchall()",
-    ],
-)
-def test_ctrl_c_stops_long_work(call):
+def test_ctrl_c_stops_long_work():
     process = python(f"""
         import duckdb, polars as pl
         con = proxsql.connect()
         con.execute("SET enable_progress_bar = false")  # on a busy machine, DuckDB would draw it into the output
-        for count in (300, 400_000):
-            rows = np.random.default_rng(0).normal(size=(count, 100))
-            frame = pl.DataFrame({{"v": rows}}).with_row_index("id")
-            try:
-                count > 300 and print("started", flush=True)
-                {call}
-            except (KeyboardInterrupt, RuntimeError, duckdb.Error):  # DuckDB reports it in several ways
-                print("stopped")
+        every_row = np.random.default_rng(0).random((200_000, 100))
+        for call in {LONG_WORK!r}:
+            for rows in (every_row[:300], every_row):  # the first compiles the kernels
+                frame = pl.DataFrame({{"v": rows}}).with_row_index("id")
+                try:
+                    rows is every_row and print("started", flush=True)
+                    eval(call)
+                except (KeyboardInterrupt, RuntimeError, duckdb.Error):  # DuckDB reports it in several ways
+                    print("stopped", flush=True)
     """)
-    with process:
+    with process, ThreadPoolExecutor(1) as reader:
         try:
-            assert process.stdout.readline() == "started\n"
-            with pytest.raises(subprocess.TimeoutExpired):
-                process.wait(1.5)
-            process.send_signal(signal.SIGINT)
-            out, errors = process.communicate(timeout=30)  # the work itself would take minutes
-            assert out == "stopped\n", errors
+            for call in LONG_WORK:
+                assert process.stdout.readline() == "started\n", call
+                answer = reader.submit(process.stdout.readline)
+                with pytest.raises(TimeoutError):
+                    answer.result(1)
+                process.send_signal(signal.SIGINT)
+                assert answer.result(30) == "stopped\n", call  # the work itself would take minutes
         finally:
             process.kill()
+            print(process.stderr.read())
 
 
 @on_linux
@@ -135,6 +137,7 @@ def test_one_ctrl_c_interrupts_a_program_once():
         con = proxsql.connect(config={"threads": 2})
         con.execute("SET enable_progress_bar = false")
         frame = pl.DataFrame({"v": np.random.default_rng(0).normal(size=(40_000, 100))}).with_row_index("id")
+        con.execute("WITH few AS (FROM frame LIMIT 2000) SELECT sum(dist) FROM pairwise('few', id, v)")
         stopped = 0
         for _ in range(15):
             try:

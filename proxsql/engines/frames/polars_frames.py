@@ -81,13 +81,16 @@ class PolarsSource(Source):
 
     def _select(self, names: Sequence[str]) -> Any:
         """By position, since a name such as "^a$" would be read as a pattern."""
-        return self.data.select(pl.nth([self._places[name] for name in names]))
+        return self.data if names == self.columns else self.data.select(pl.nth([self._places[name] for name in names]))
 
     def dtype(self, name: str) -> pl.DataType:
         return self.schema[name] if self.is_lazy else self.data.get_column(name).dtype
 
+    def loaded(self, names: Sequence[str]) -> Source:
+        return PolarsSource(self._select(names).collect()) if self.is_lazy else self
+
     def read(self, names: Sequence[str]) -> list[Column]:
-        frame = self._select(names).collect() if self.is_lazy else self.data
+        frame = self.loaded(names).data
         return [to_arrow(frame.get_column(name)) for name in names]
 
     def read_objects(self, name: str) -> Sequence[Any] | None:
@@ -95,8 +98,7 @@ class PolarsSource(Source):
         return self.data.get_column(name).to_list() if is_object else None
 
     def read_block(self, names: Sequence[str]) -> Any:
-        # A second reading of a LazyFrame, for the other roles, might order the rows differently.
-        if self.is_lazy or len(self.data) > BATCH_ROWS:
+        if len(self.data) > BATCH_ROWS:
             return None
         block = self.data if names == self.columns else self.data[:, [self._places[name] for name in names]]
         return block.to_numpy(order="c") if _PLAIN_NUMBERS.issuperset(map(type, block.dtypes)) else None

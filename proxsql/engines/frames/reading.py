@@ -48,7 +48,7 @@ class Input:
 
     def read(self, options: Options, *, nameless: bool = False, part: Source | None = None, first: int = 0) -> Table:
         """The whole frame, or a `part` of it that starts at row `first`. `nameless` rows may come as one block."""
-        source = part or self.source
+        source = part or self.source.loaded(self.columns)
         rows = self._block(source) if nameless else self._maps(source, options)
         names = self.columns if rows is None else list(dict.fromkeys(self._beside_on))
         columns = dict(zip(names, source.read(names), strict=True))

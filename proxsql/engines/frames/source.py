@@ -87,6 +87,10 @@ class Source:
         """The one of `names` that the frame itself identifies its rows by."""
         return None
 
+    def loaded(self, names: Sequence[str]) -> "Source":
+        """These columns after one run of the query behind them, since a second might order the rows differently."""
+        return self
+
     def read(self, names: Sequence[str]) -> list[Column]:
         return [self.data[name] for name in names]
 
@@ -98,15 +102,11 @@ class Source:
         """The columns as a 2-D NumPy array, if they are plain numbers and that is quicker than one by one."""
         if len(self.data) > BATCH_ROWS:
             return None
-        block = self.data.select(names)
+        block = self.data if names == self.columns else self.data.select(names)
         if not all(kind in _TENSOR_TYPES for kind in set(block.schema.types)):
             return None
         batches = block.combine_chunks().to_batches()
-        return (
-            batches[0].to_tensor(null_to_nan=any(each.null_count for each in batches[0])).to_numpy()
-            if batches
-            else None
-        )
+        return batches[0].to_tensor(null_to_nan=True).to_numpy() if batches else None
 
     def batches(self, names: Sequence[str], sort_by: str | None = None) -> Generator[pa.Table, None, None]:
         """These columns, a few thousand rows at a time, without holding the rest."""

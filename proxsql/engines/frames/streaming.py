@@ -36,13 +36,13 @@ def applies(operation: Operation, call: Call) -> bool:
 
 def problems(operation: Operation, call: Call, arguments: Mapping[str, Any]) -> Iterator[tuple[list[Table], Problem]]:
     """The tables and the problem of each part."""
-    left, right = call.left, call.read(call.right)
+    left, right = call.left, call.read(call.right, by_name=False)
     _ = call.collations  # asking for them is a query, which cannot run while another reads the parts
     most_rows = max(PART_PAIRS // min(arguments.get("k") or _PAIRS_WITHIN_A_RADIUS, max(len(right), 1)), 1)
     with closing(_parts(left.source, left.columns, most_rows)) as parts:
         first_two = list(islice(parts, 2))
     if len(first_two) < 2:
-        tables = [call.read(left, part=Source(first_two[0]) if first_two else None), right]
+        tables = [call.read(left, by_name=False, part=Source(first_two[0]) if first_two else None), right]
         yield tables, call.problem(True, tables)
         return
     del first_two
@@ -62,7 +62,7 @@ def _against_one_fit(
     emptiness: ProxsqlError | None = None  # an error only if it is true of every part
     looks_for_values = index is None and not operation.fits_on_other
     for part in parts:
-        left = call.read(call.left, part=Source(part), first=first)
+        left = call.read(call.left, by_name=False, part=Source(part), first=first)
         first += len(part)
         problem = call.problem(True, [left, right])
         if looks_for_values:
