@@ -8,6 +8,7 @@ import numpy as np
 
 from proxsql.compiler.addresses import Record, layout, view
 from proxsql.compiler.jit import inline
+from proxsql.compiler.prefetch import prefetch
 
 NOWHERE = np.iinfo(np.int64).max  # the position of a NULL, which no window holds
 _CONDITIONS = layout("left right windows terms")
@@ -87,6 +88,14 @@ def meets(address: int, i: int, j: int) -> bool:
     for key in range(2 * conditions.windows, terms):
         met &= (own[key] != other[key]) & (own[key] >= 0) & (other[key] >= 0)
     return met
+
+
+@inline
+def prefetch_terms(address: int, j: int) -> None:
+    """Ask for what `meets` reads of a right row."""
+    if address:
+        conditions = view(address, _CONDITIONS, 1)[0]
+        prefetch(conditions.right + 8 * j * conditions.terms, 8 * conditions.terms)
 
 
 def _closed(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,42 +1,59 @@
-"""Sorting points into the order of an implicit k-d tree.
-
-Its leaves are panels. A node is a range of leaves, split in the middle; leaf i is node 2i, and the range split before
-leaf i is node 2i − 1. Within a leaf, each strip's rows lie together too.
-"""
+"""Sorting points into the order of a k-d tree, which halves each range of leaves. A leaf is a panel's worth of rows."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from proxsql.compiler.addresses import scratch
-from proxsql.compiler.jit import helper, inline, loop
-from proxsql.compiler.simd.tiles import PANEL, STRIP
+from proxsql.compiler.jit import helper, loop
+from proxsql.compiler.simd.tiles import PANEL
+from proxsql.rows.groups import Slots
 from proxsql.runtime.workers import Workers
 from proxsql.search.collect import item, put
 
-STACK = 128  # two entries a level
+_STACK = 64
 _ROWS_IN_A_TASK = 1 << 16
 _SPREAD_SAMPLE = 32
+_PATTERN_AXES = 16
+_OWN_RUN_FROM_ROWS = 16  # rarer patterns of gaps share one
 
 
-def sort_spatially(
-    points: np.ndarray, rows: np.ndarray, scales: np.ndarray, workers: Workers, ranges: np.ndarray | None = None
-) -> None:
-    """Reorder `rows` in place, as one tree or as one for each (start, stop) in `ranges`."""
-    ranges, keys = np.array([[0, len(rows)]]) if ranges is None else ranges, np.empty(len(rows))
-    most = _ROWS_IN_A_TASK if len(rows) > 4 * _ROWS_IN_A_TASK else _ROWS_IN_A_TASK // 4
-    while len(ranges):
-        sizes, middles = ranges[:, 1] - ranges[:, 0], np.zeros(len(ranges), np.int64)
-        cuts = np.flatnonzero(np.diff(sizes.cumsum() // most)) + 1
-        parts = zip(np.split(ranges, cuts), np.split(middles, cuts), strict=True)
-        workers.run([partial(_split, points, rows, scales, keys, *part, most) for part in parts])
-        (starts, stops), middles = ranges[middles > 0].T, middles[middles > 0]
-        ranges = np.column_stack([starts, middles, middles, stops]).reshape(-1, 2)
+class Runs(NamedTuple):
+    """Slots by group and then by pattern of gaps, so that gaps leave the boxes of each such run tight."""
 
+    slots: Slots
+    ranges: np.ndarray  # each run's first slot and end
 
-@inline
-def node_of(first: int, stop: int) -> int:
-    return 2 * first if stop - first == 1 else (first + stop) // 2 * 2 - 1
+    @staticmethod
+    def of(points: np.ndarray, slots: Slots, has_gaps: bool, groups: np.ndarray | None = None) -> "Runs":
+        """Only the groups in the mask get runs."""
+        rows, edges = slots.rows.copy(), slots.starts
+        if has_gaps:
+            gaps = np.isnan(points[:, :_PATTERN_AXES])
+            patterns = (gaps @ (1 << np.arange(gaps.shape[1])))[rows] | slots.groups << (_PATTERN_AXES + 1)
+            _, which, counts = np.unique(patterns, return_inverse=True, return_counts=True)
+            patterns[counts[which] < _OWN_RUN_FROM_ROWS] |= (2 << _PATTERN_AXES) - 1
+            order = np.argsort(patterns, kind="stable")
+            rows, edges = rows[order], np.flatnonzero(np.diff(patterns[order], prepend=-1, append=-1))
+        ranges = np.column_stack([edges[:-1], edges[1:]])
+        ranges = ranges[ranges[:, 0] < ranges[:, 1]]
+        if groups is not None:
+            ranges = ranges[groups[slots.starts.searchsorted(ranges[:, 0], "right") - 1]]
+        return Runs(Slots(rows, slots.starts), ranges)
+
+    def sorted(self, points: np.ndarray, workers: Workers, scales: np.ndarray | None = None) -> "Runs":
+        """Reorder each run's rows in place. `scales` say how much a difference counts on each axis."""
+        rows, ranges, scales = self.slots.rows, self.ranges, np.ones(points.shape[1]) if scales is None else scales
+        keys, most = np.empty(len(rows)), _ROWS_IN_A_TASK if len(rows) > 4 * _ROWS_IN_A_TASK else _ROWS_IN_A_TASK // 4
+        while len(ranges):
+            sizes, middles = ranges[:, 1] - ranges[:, 0], np.zeros(len(ranges), np.int64)
+            cuts = np.flatnonzero(np.diff(sizes.cumsum() // most)) + 1
+            parts = zip(np.split(ranges, cuts), np.split(middles, cuts), strict=True)
+            workers.run([partial(_split, points, rows, scales, keys, *part, most) for part in parts])
+            (starts, stops), middles = ranges[middles > 0].T, middles[middles > 0]
+            ranges = np.column_stack([starts, middles, middles, stops]).reshape(-1, 2)
+        return self
 
 
 @helper
@@ -93,16 +110,15 @@ def _split(
     most: int,
 ) -> None:
     """Split each range all the way down or, if it has more than `most` rows, once and note its middle."""
-    stack = scratch(STACK)
+    stack = scratch(_STACK)
     for at in range(len(ranges)):
         start, stop, depth = ranges[at, 0], ranges[at, 1], 0
-        while stop - start > STRIP or depth:
-            if stop - start <= STRIP:
+        while stop - start > PANEL or depth:
+            if stop - start <= PANEL:
                 depth -= 1
                 start, stop = stop, item(stack, np.int64, depth)
                 continue
-            unit = PANEL if stop - start > PANEL else STRIP
-            middle = start + (stop - start + unit - 1) // unit // 2 * unit
+            middle = start + (stop - start + PANEL - 1) // PANEL // 2 * PANEL
             axis = _widest_axis(points, rows[start:stop], scales)
             for slot in range(start, stop):
                 key = points[rows[slot], axis]

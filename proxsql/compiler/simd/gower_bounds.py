@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from proxsql.compiler.addresses import layout
+from proxsql.compiler.simd.fields import Fields
 from proxsql.compiler.simd.flow import Flow, Integer, Variable, traced
 from proxsql.compiler.simd.lanes import F32, F64, I32, I64, Lanes, maximum, minimum, multiply_add, where
 from proxsql.compiler.simd.scans import Bits, Pair
@@ -42,35 +43,16 @@ PART = layout("axis is_text table left_offsets left_items offsets entries", leng
 EDGE = layout("", "low high cap known")
 
 
-class _Fields:
-    """A record in traced code."""
-
-    def __init__(self, address: Integer, kind: np.dtype) -> None:
-        self._address, self._kind = address, kind
-
-    def at(self, name: str) -> Integer:
-        return self._address + self._kind.fields[name][1]  # type: ignore[index]
-
-    def __getitem__(self, name: str) -> Integer:
-        return self.at(name).load_integer(0)
-
-    def floats(self, name: str, count: int = LANES) -> Lanes:
-        return self.at(name).load(0, count)
-
-    def integers(self, name: str) -> Bits:
-        return Bits(self.at(name).load(0, LANES, I64))
-
-
 def _edge(box: Integer, axis: Integer) -> list[Lanes]:
-    return [_Fields(box + axis * EDGE.itemsize, EDGE).floats(name, 1) for name in ("low", "high", "cap", "known")]
+    return [Fields(box + axis * EDGE.itemsize, EDGE).floats(name) for name in ("low", "high", "cap", "known")]
 
 
 def box_kernel(asymmetric: bool) -> int:
     """`(strip, box)`: the lanes for which the box may hold a row within the limit."""
 
     def trace(flow: Flow, address: Integer, box: Integer) -> Integer:
-        strip = _Fields(address, STRIP)
-        limits, excess, shared = strip.floats("limits"), *(Variable(flow.constant(0.0, LANES)) for _ in range(2))
+        strip = Fields(address, STRIP)
+        limits, excess, shared = strip.floats("limits", LANES), *(Variable(flow.constant(0.0, LANES)) for _ in range(2))
         with flow.range(0, strip["width"]) as axis:
             low, high, cap, known = _edge(box, axis)
             x, weights = strip["values"].load(axis * LANES, LANES), strip["weights"].load(axis * LANES, LANES) * known
@@ -79,7 +61,7 @@ def box_kernel(asymmetric: bool) -> int:
             term = where(maximum(x, low) > ABSENT, term, 0.0) if asymmetric else term
             excess.set(multiply_add(weights, term, excess.get()))
             shared.set(shared.get() + weights)
-        return Integer(flow.builder, ((excess.get() <= 0.0) & (shared.get() >= strip.floats("needs"))).bits())
+        return Integer(flow.builder, ((excess.get() <= 0.0) & (shared.get() >= strip.floats("needs", LANES))).bits())
 
     return traced(("gower_box", asymmetric), trace)
 
@@ -95,9 +77,10 @@ def _side_by_side(parts: Sequence[Lanes]) -> Bits:
     return Bits(first.pick([*range(_TOGETHER * LANES)], second))
 
 
-def _part_differences(flow: Flow, part: _Fields, numbers: Sequence[Lanes]) -> list[Lanes]:
+def _part_differences(flow: Flow, part: Fields, numbers: Sequence[Lanes]) -> list[Lanes]:
     """At most each lane's difference from some texts or sets, which are read in step; 0 from a missing one."""
-    builder, table, offsets, own = flow.builder, part["table"], part["offsets"], part.integers("lengths")
+    builder, table, offsets = flow.builder, part["table"], part["offsets"]
+    own = Bits(part.at("lengths").load(0, LANES, I64))
     starts, lengths = [], []
     for number in numbers:
         row = Integer(builder, builder.fptosi(maximum(number.constant(0.0), number).lane(), I64))
@@ -151,7 +134,7 @@ def leaf_kernel(asymmetric: bool) -> int:
     """`(strip, box)`: sum over the axes on which a leaf's rows agree, as most labels do, and list the others."""
 
     def trace(flow: Flow, address: Integer, box: Integer) -> Integer:
-        strip, builder = _Fields(address, STRIP), flow.builder
+        strip, builder = Fields(address, STRIP), flow.builder
         sums, count = _Sums(asymmetric, lambda name: flow.constant(0.0)), Variable(flow.constant(0, 1, I64))
         values, weights, scales, varying = (strip[name] for name in ("values", "weights", "scales", "varying"))
         with flow.range(0, strip["width"]) as axis:
@@ -168,7 +151,7 @@ def leaf_kernel(asymmetric: bool) -> int:
     return traced(("gower_leaf", asymmetric), trace)
 
 
-def _finish(flow: Flow, strip: _Fields, slot: Integer, lane: Integer | None, asymmetric: bool) -> tuple[_Sums, Lanes]:
+def _finish(flow: Flow, strip: Fields, slot: Integer, lane: Integer | None, asymmetric: bool) -> tuple[_Sums, Lanes]:
     """A leaf's sums over every axis, and the most that `unlike` may be.
 
     They are of the strip's rows against one right slot or, given a `lane`, of that row against the slots from there.
@@ -195,7 +178,7 @@ def lane_kernel(asymmetric: bool) -> int:
     def trace(flow: Flow, address: Integer, lane: Integer, first: Integer, stop: Integer, bounds: Integer) -> Integer:
         builder, near = flow.builder, Variable(flow.constant(0, 1, I64))
         with flow.range(first, stop, LANES) as slot:
-            sums, allowance = _finish(flow, _Fields(address, STRIP), slot, lane, asymmetric)
+            sums, allowance = _finish(flow, Fields(address, STRIP), slot, lane, asymmetric)
             within = sums.unlike.get() <= allowance
             with builder.if_then(within.any()):
                 near.set(near.get() | Lanes(builder, builder.shl(within.bits(), (slot - first).value)))
@@ -209,7 +192,7 @@ def parts_kernel(asymmetric: bool) -> int:
     """`(strip, first, stop, bounds, near)`: write the same for every lane at once, now with the texts and sets."""
 
     def trace(flow: Flow, address: Integer, first: Integer, stop: Integer, bounds: Integer, near: Integer) -> Integer:
-        strip, builder, found = _Fields(address, STRIP), flow.builder, Variable(flow.constant(0, LANES, I64))
+        strip, builder, found = Fields(address, STRIP), flow.builder, Variable(flow.constant(0, LANES, I64))
         with flow.range(first, stop, _TOGETHER) as start:
             slots = [(start + at).at_most(stop - 1) for at in range(_TOGETHER)]
             sums, allowances = zip(*(_finish(flow, strip, slot, None, asymmetric) for slot in slots), strict=True)
@@ -219,7 +202,7 @@ def parts_kernel(asymmetric: bool) -> int:
 
             with flow.block() as leave_if, flow.range(0, strip["part_count"]) as index:
                 leave_if(builder.not_(reduce(or_, within()).any()))
-                part = _Fields(strip["parts"] + index * PART.itemsize, PART)
+                part = Fields(strip["parts"] + index * PART.itemsize, PART)
                 numbers = [strip["columns"].load(part["axis"] * strip["stride"] + slot) for slot in slots]
                 weights = strip["weights"].load(part["axis"] * LANES, LANES)
                 with builder.if_then(reduce(or_, [number == number for number in numbers]).any()):

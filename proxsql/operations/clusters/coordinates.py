@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from proxsql.rows.comparison import Comparison
+from proxsql.rows.groups import Slots
 from proxsql.runtime.workers import Workers
+from proxsql.search.box_tree import BoxTree
 from proxsql.search.points import PointMap, norm_exponent
-from proxsql.search.spatial import sort_spatially
+from proxsql.search.spatial import Runs
 from proxsql.search.tiling import Points
 
 _EXPONENT = 440
@@ -40,12 +42,9 @@ class Coordinates(NamedTuple):
         with np.errstate(over="ignore"):
             return float(np.ldexp(norm, self.exponent) ** (2 if self.p == 2 else 1))
 
-    def spatial_order(self, workers: Workers) -> np.ndarray:
-        order, points = np.arange(len(self.points)), self.points
-        if self.gaps:  # placed far out, gaps are split off first and leave the other boxes tight
-            points = np.nan_to_num(points, nan=2.0 ** (_EXPONENT + 2))
-        sort_spatially(points, order, np.ones(points.shape[1]), workers)
-        return order
+    def plant(self, workers: Workers) -> BoxTree:
+        every_row = Slots.of(np.zeros(len(self.points), np.int64), 1)
+        return BoxTree(self.points, Runs.of(self.points, every_row, self.gaps).sorted(self.points, workers))
 
 
 def power_of(comparison: Comparison) -> float | None:

@@ -50,7 +50,7 @@ def cores_by_neighbours(
     lists = neighbours_of(problem, copies, min_samples, _LISTED + min_samples * comparison.needs_cover, radius)
     is_link, is_core = lists.rows != NO_NEIGHBOUR, lists.cores < np.inf
     if comparison.needs_cover:
-        is_link[is_link] = link_lengths(comparison, np.nonzero(is_link)[0], lists.rows[is_link]) < np.inf
+        is_link[is_link] = comparison.covers(np.nonzero(is_link)[0], lists.rows[is_link]) == BOTH_COVER
         is_core = _sizes_by_links(problem, copies, radius, min_samples, lists, is_link) >= min_samples
     is_link &= is_core[:, None] & is_core[lists.rows]
     pieces = every_row.copy()

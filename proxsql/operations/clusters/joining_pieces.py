@@ -5,18 +5,20 @@ An edge is as long as the larger of its distance and its rows' floors. `pieces` 
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from proxsql.compiler.addresses import scratch, view
 from proxsql.compiler.jit import loop
-from proxsql.operations.clusters.box_tree import NO_SLOT, BoxTree, best_other, panel_kernel, plant, refit_all
+from proxsql.compiler.simd.boxes import Valuing
 from proxsql.operations.clusters.coordinates import Coordinates, power_of
 from proxsql.operations.clusters.distance_blocks import Blocks
 from proxsql.operations.clusters.edges import Edges, join_all
+from proxsql.operations.clusters.other_side import best_other
 from proxsql.rows.comparison import Comparison
 from proxsql.runtime.workers import Workers
+from proxsql.search.box_tree import NONE, own_probe
 
 _WIDEST_TREE = 16
 _SLOTS_IN_A_TASK = 4096  # fixed, since it decides between tied edges
@@ -39,54 +41,60 @@ def edges_by_tree(
     coordinates: Coordinates, rows: np.ndarray, pieces: np.ndarray, floors: np.ndarray, limit: float, workers: Workers
 ) -> Edges:
     """Borůvka's rounds, in which every piece takes its shortest edge under `limit`. Lengths are the points' powers."""
-    order = coordinates.take(rows).spatial_order(workers)
-    rows, slots = rows[order], np.arange(len(rows))
+    tree = coordinates.take(rows).plant(workers)
+    rows, slots, cells = rows[tree.rows], np.arange(len(rows)), tree.cells()
     _, firsts, sides = np.unique(pieces[rows], return_index=True, return_inverse=True)
     sides = firsts[sides]
-    tree = plant(coordinates.take(rows), floors[rows], sides, panel_kernel(coordinates.p, skipping=coordinates.gaps))
-    offers, found = _Offers(np.full(len(rows), NO_SLOT), floors[rows]), []
+    valuing, cover = Valuing(coordinates.p, skipping=coordinates.gaps, masses="floors"), coordinates.least_share
+    probe = tree.probe(
+        valuing, coordinates.shares, masses=tree.lowest(floors[rows]), own_cover=cover, their_cover=cover
+    )
+
+    def search(bounds: np.ndarray, first: int) -> None:
+        own = own_probe(probe)
+        _search(own.value, cells, sides, offers, bounds, workers.stop, first)
+
+    offers, found = _Offers(np.full(len(rows), NONE), floors[rows]), []
     for _ in workers.steps(range(math.ceil(math.log2(len(firsts))))):
-        offers.partners[sides[offers.partners] == sides] = NO_SLOT
-        bounds, offering = np.full(len(rows), limit), np.flatnonzero(offers.partners != NO_SLOT)
+        offers.partners[sides[offers.partners] == sides] = NONE
+        bounds, offering = np.full(len(rows), limit), np.flatnonzero(offers.partners != NONE)
         np.minimum.at(bounds, sides[offering], offers.lengths[offering])
         bounds[np.bincount(sides).argmax()] = 0.0  # the largest piece is spared, since the others find it
-        search = partial(_search, tree, offers, bounds, workers.stop)
-        workers.run([partial(search, first) for first in range(0, len(rows), _SLOTS_IN_A_TASK)])
-        offering = np.flatnonzero(offers.partners != NO_SLOT)
+        lowest = tree.lowest(sides)
+        probe.update(sides=np.where(lowest == ~tree.lowest(~sides), lowest, NONE))
+        workers.run([partial(search, bounds, first) for first in range(0, len(rows), _SLOTS_IN_A_TASK)])
+        offering = np.flatnonzero(offers.partners != NONE)
         np.minimum.at(bounds, sides[offering], offers.lengths[offering])
         best = offering[offers.lengths[offering] == bounds[sides[offering]]]
         edges = Edges(best, offers.partners[best], offers.lengths[best])
         found.append(edges.take(join_all(sides, edges.left, edges.right)))
         if not len(best) or (sides == slots).sum() == 1:
             break
-        tree.sides[: len(rows)] = sides
-        refit_all(tree, False)
     return Edges.joined(*found).among(rows)
 
 
 @loop
-def _search(tree: BoxTree, offers: _Offers, bounds: np.ndarray, stop: np.ndarray, first: int) -> None:
+def _search(
+    probe: Any, cells: np.ndarray, sides: np.ndarray, offers: _Offers, bounds: np.ndarray, stop: np.ndarray, first: int
+) -> None:
     """Search for the slots that might better their piece's best edge, remembering that for the latest pieces."""
-    sides, bests = (
-        view(scratch(_REMEMBERED), np.int64, _REMEMBERED),
-        view(scratch(_REMEMBERED), np.float64, _REMEMBERED),
-    )
-    for cell in range(_REMEMBERED):
-        sides[cell] = NO_SLOT
+    latest = view(scratch(_REMEMBERED), np.int64, _REMEMBERED)
+    bests = view(scratch(_REMEMBERED), np.float64, _REMEMBERED)
+    for at in range(_REMEMBERED):
+        latest[at] = NONE
     for slot in range(first, min(first + _SLOTS_IN_A_TASK, len(bounds))):
-        side = int(tree.sides[slot])
-        cell = side % _REMEMBERED
-        if sides[cell] != side:
-            sides[cell], bests[cell] = side, bounds[side]
-        if offers.partners[slot] == NO_SLOT and offers.lengths[slot] < bests[cell] and not stop[0]:
-            offers.partners[slot], bests[cell] = best_other(tree, slot, bests[cell])
-            offers.lengths[slot] = bests[cell]
+        side, at = sides[slot], sides[slot] % _REMEMBERED
+        if latest[at] != side:
+            latest[at], bests[at] = side, bounds[side]
+        if offers.partners[slot] == NONE and offers.lengths[slot] < bests[at] and not stop[0]:
+            offers.partners[slot], bests[at] = best_other(probe, cells[slot], bests[at])
+            offers.lengths[slot] = bests[at]
 
 
 def edges_by_blocks(blocks: Blocks, rows: np.ndarray, pieces: np.ndarray, floors: np.ndarray) -> Edges:
     """Prim's method, a whole piece at a time, which compares each pair from two pieces once."""
     outside, (names, sizes) = rows, np.unique(pieces[rows], return_counts=True)
-    partners, lengths, piece = np.full(len(rows), NO_SLOT), np.full(len(rows), np.inf), names[sizes.argmax()]
+    partners, lengths, piece = np.full(len(rows), NONE), np.full(len(rows), np.inf), names[sizes.argmax()]
     edges = Edges(np.empty(len(names) - 1, np.int64), np.empty(len(names) - 1, np.int64), np.empty(len(names) - 1))
 
     def compare(joining: np.ndarray, part: slice) -> None:
@@ -107,7 +115,7 @@ def edges_by_blocks(blocks: Blocks, rows: np.ndarray, pieces: np.ndarray, floors
         best = lengths.argmin()
         edges.left[at], edges.right[at], edges.heights[at] = outside[best], partners[best], lengths[best]
         piece = pieces[outside[best]]
-    return edges.take(edges.right != NO_SLOT)
+    return edges.take(edges.right != NONE)
 
 
 @loop

@@ -10,7 +10,9 @@ import numpy as np
 
 from proxsql.compiler.jit import helper, loop
 from proxsql.errors import ProxsqlError
-from proxsql.operations.matching.free_rows import NONE, mark, nearest_remaining
+from proxsql.operations.matching.free_rows import mark_item, nearest_remaining
+from proxsql.search.box_tree import NONE
+from proxsql.search.collect import item
 
 
 class Queues(NamedTuple):
@@ -62,12 +64,12 @@ def _move_head(queues: Queues, forest: Any, queue: int, steps: int) -> None:
     is_empty = queues.place[queue] == queues.stop[queue]
     queues.head[queue] = NONE if is_empty else queues.rows[queues.place[queue]]
     if forest is not None and is_empty:
-        mark(forest, queue, False)
+        mark_item(forest, queue, False)
 
 
 @loop
 def follow_chains(queues: Queues, lists: Shortlists, forest: Any, budget: int, round: int) -> None:
-    """Match all that the lists can settle. With a `forest`, search it too, until `budget` rows have been looked at."""
+    """Match all that the lists can settle. With a `forest`, search it too, until `budget` units of work are done."""
     chain, links, depth = np.empty(2 * queues.lefts + 2, np.int64), np.empty(2 * queues.lefts + 2), 0
     stuck = np.zeros(queues.lefts + 1, np.bool_)
     for start in range(queues.lefts):
@@ -76,7 +78,7 @@ def follow_chains(queues: Queues, lists: Shortlists, forest: Any, budget: int, r
                 chain[0], depth = start, 1
             own = chain[depth - 1]
             best, dist, is_sure = _listed_nearest(queues, lists, own)
-            if forest is not None and not is_sure and budget > 0 and not forest.stop[0]:
+            if forest is not None and not is_sure and budget > 0 and not item(forest.stop, np.int64, 0):
                 if best == NONE and depth > 1:
                     best, dist = chain[depth - 2], links[depth - 1]
                 best, dist, work = nearest_remaining(forest, queues.head, own, best, dist)

@@ -1,222 +1,163 @@
-"""The nearest of the rows that remain, while rows are taken away: k-d trees whose boxes shrink around what is left.
+"""The nearest of the rows that remain, while rows are taken away: trees whose boxes shrink around what is left.
 
-A measure that is no norm gets boxes that rule out nothing, so its trees only skip the rows that are gone.
+A measure that no boxes bound gets ones that rule out nothing, so its trees only skip the rows that are gone.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from proxsql.compiler.addresses import call_float
+from proxsql.compiler.addresses import Record, call_float, call_int, layout, view
 from proxsql.compiler.jit import helper, loop
-from proxsql.compiler.simd.tiles import PANEL, STRIP
+from proxsql.compiler.simd.boxes import PROBE, Valuing
+from proxsql.compiler.simd.tiles import limit_kernel
+from proxsql.maths.gower import ASYMMETRIC, GOWER
+from proxsql.maths.registry import lookup
 from proxsql.rows.base import RIGHT_COVERS
 from proxsql.rows.comparison import Comparison, covers, distance_of_usable
 from proxsql.rows.conditions import meets
 from proxsql.rows.groups import Groups, Slots
 from proxsql.runtime.workers import Workers
+from proxsql.search.box_tree import NONE, BoxTree, mark, next_leaf, own_probe, point_at, start_walk
+from proxsql.search.collect import item
+from proxsql.search.gower.boxes import Axes
 from proxsql.search.points import norm_exponent
-from proxsql.search.spatial import STACK, sort_spatially
+from proxsql.search.spatial import Runs
+from proxsql.search.strategy import Limit
 from proxsql.search.tiling import Points
 
-NONE = -1
-_MOST_AXES = 16
-_NODE = np.dtype([(name, np.int64) for name in ("first", "stop", "child", "parent")])
+_MOST_AXES = 64
+_WORK_IN_A_DISTANCE = 4  # a unit takes about 4 ns
+
+# A tree for each group of each table. Items are numbered through the left table's, then the right one's.
+_FOREST = layout(
+    "probe lefts scorer conditions stop "
+    "limit "  # the function that takes a distance to a bound on the tree's values, or 0
+    "items cells rivals",  # by slot; by item: its cell, and the other table's tree for its group
+    "radius slack cover",
+)
 
 
-class Forest(NamedTuple):
-    """A tree for each group of each table. Items are numbered through the left table's, then the right one's."""
+class _Space(NamedTuple):
+    """The items' points, and how their values bound distances."""
 
-    lefts: int
-    scorer: int
-    conditions: int
-    radius: float
-    limit: int  # the function that takes a distance to a sum of powers, or 0
-    power: float
-    slack: float
-    stop: np.ndarray
-    nodes: np.ndarray
-    boxes: np.ndarray  # each node's lowest and highest coordinates
-    items: np.ndarray  # by place, as are the next two
     points: np.ndarray
-    remains: np.ndarray
-    place: np.ndarray  # by item, as are the next two
-    leaf: np.ndarray
-    rivals: np.ndarray  # the root of the other table's tree
-    stack: np.ndarray
-    bounds: np.ndarray
+    valuing: Valuing
+    weights: np.ndarray | None = None
+    limit: Limit = Limit()
 
 
-def _has_points(comparison: Comparison) -> bool:
+def _is_norm(comparison: Comparison) -> bool:
     in_range = 1e-100 < comparison.magnitudes[0] <= comparison.magnitudes[1] < 1e100
-    return in_range and not comparison.gaps and Points.exist(comparison) and norm_exponent(comparison) in (1, 2)
+    return in_range and Points.exist(comparison) and (not comparison.gaps or Points.skip_gaps(comparison))
 
 
 def has_few_axes(comparison: Comparison) -> bool:
     """Whether a tree alone is about as quick as lists of neighbours."""
-    return _has_points(comparison) and comparison.width <= 4
+    return _is_norm(comparison) and comparison.width <= 4
 
 
-def _coordinates(
-    comparison: Comparison, rows: list[np.ndarray], workers: Workers
-) -> tuple[np.ndarray, int, float, float]:
-    """The points, and the `limit`, `power` and `slack` by which they bound distances."""
-    if not _has_points(comparison):
-        return np.zeros((sum(map(len, rows)), 1)), 0, 1.0, 0.0
-    tiling = Points(comparison, workers).tiling(comparison, workers)
-    limit, power, slack = tiling.limit
+def _by_gower(comparison: Comparison, rows: list[np.ndarray]) -> _Space:
+    axes = Axes(comparison)
+    points = np.concatenate([axes.points(comparison.left, rows[0]), axes.points(comparison.right, rows[1])])
+    points = (points - np.nan_to_num(np.fmin.reduce(points))) * axes.scales
+    slack = axes.rounding + 1e-12 + 2.0**-48 * np.fmax.reduce(points, axis=None, initial=0)
+    limit = Limit(limit_kernel(lookup("manhattan"), 1), 1.0, slack)
+    return _Space(points, Valuing(1, True, comparison.gaps, capped=True), axes.weights / axes.weights.sum(), limit)
+
+
+def _by_norm(comparison: Comparison, rows: list[np.ndarray], workers: Workers) -> _Space:
+    tiling = Points(comparison, workers).tiling(comparison, workers, comparison.gaps)
     points = np.concatenate([tiling.left.values[rows[0]], tiling.right.values[rows[1]]], dtype=np.float64)
+    weights, limit = tiling.constants["weights"], tiling.limit
+    if norm_exponent(comparison) != 2 or comparison.gaps:
+        return _Space(points, Valuing(limit.exponent, weights is not None, comparison.gaps), weights, limit)
     points -= points[0]
-    if (weights := tiling.constants["weights"]) is not None:
-        points *= weights ** (1 / power)
-    slack += 2.0**-48 * points.shape[1] ** 2 * abs(points).max()
+    if weights is not None:
+        points *= np.sqrt(weights)
+    limit = limit._replace(slack=limit.slack + 2.0**-48 * points.shape[1] ** 2 * abs(points).max())
     shift = points[: len(rows[0])].mean(axis=0) - points[len(rows[0]) :].mean(axis=0)
-    if power == 2 and shift.any():  # boxes are tight across the gap between the tables only if it lies along an axis
+    if shift.any():  # boxes are tight across the gap between the tables only if it lies along an axis
         mirror = shift / abs(shift).max()
         mirror[0] += np.copysign(np.linalg.norm(mirror), mirror[0])
-        points -= np.outer(points @ mirror, 2 * mirror / (mirror @ mirror))
-    axes = points.shape[1] if points.shape[1] <= _MOST_AXES else 1
-    return np.ascontiguousarray(points[:, :axes]), limit, float(power), float(slack)
+        points -= np.outer(np.einsum("ij,j->i", points, mirror), 2 * mirror / (mirror @ mirror))
+    return _Space(np.ascontiguousarray(points[:, :_MOST_AXES]), Valuing(2), None, limit)
 
 
-def plant(comparison: Comparison, groups: Groups, rows: list[np.ndarray], radius: float, workers: Workers) -> Forest:
+def _scales(space: _Space, lefts: int) -> np.ndarray:
+    """How much a step along each axis changes the value of a typical pair."""
+    own, other = (side[np.linspace(0, len(side) - 1, 256).astype(int)] for side in np.split(space.points, [lefts]))
+    gaps, weights = np.nan_to_num(abs(own - other)).mean(axis=0), 1.0 if space.weights is None else space.weights
+    return weights * (gaps if space.valuing.p > 1 else np.ones(len(gaps)))
+
+
+def plant(comparison: Comparison, groups: Groups, rows: list[np.ndarray], radius: float, workers: Workers) -> Record:
     """Over these left and right rows. The caller keeps `comparison` and `groups` alive."""
-    count = groups.count
+    count, lefts = groups.count, len(rows[0])
     trees = np.concatenate([groups.left[rows[0]], groups.right[rows[1]] + count])
-    slots = Slots.of(trees, 2 * count)
-    points, limit, power, slack = _coordinates(comparison, rows, workers)
-    ranges = np.column_stack([slots.starts[:-1], slots.starts[1:]])
-    sort_spatially(points, slots.rows, np.ones(points.shape[1]), workers, ranges)
-    nodes = np.empty(2 * (len(trees) // STRIP + len(ranges)), _NODE)
-    roots = nodes[: len(ranges)]
-    roots["first"], roots["stop"], roots["parent"] = slots.starts[:-1], slots.starts[1:], NONE
-    forest = Forest(
-        lefts=len(rows[0]),
+    if comparison.measure in (GOWER, ASYMMETRIC) and comparison.magnitudes[1] < 1e100:
+        space = _by_gower(comparison, rows)
+    elif _is_norm(comparison):
+        space = _by_norm(comparison, rows, workers)
+    else:
+        space = _Space(np.zeros((len(trees), 1)), Valuing(2))
+    runs = Runs.of(space.points, Slots.of(trees, 2 * count), space.valuing.skipping)
+    tree, cells = BoxTree(space.points, runs.sorted(space.points, workers, _scales(space, lefts))), np.empty_like(trees)
+    cells[tree.rows] = tree.cells()
+    probe = own_probe(tree.probe(space.valuing, space.weights, weights=space.weights))
+    return Record(
+        _FOREST,
+        probe=probe.address,
+        lefts=lefts,
         scorer=comparison.scorer.address,
-        conditions=0 if groups.conditions is None else groups.conditions.record.address,
-        radius=float(radius),
-        limit=limit,
-        power=power,
-        slack=slack,
+        conditions=groups.conditions and groups.conditions.record.address,
         stop=workers.stop,
-        nodes=nodes,
-        boxes=np.empty((len(nodes), 2, points.shape[1])),
-        items=slots.rows,
-        points=points[slots.rows],
-        remains=np.ones(len(trees), bool),
-        place=np.empty(len(trees), np.int64),
-        leaf=np.empty(len(trees), np.int64),
+        limit=space.limit.kernel,
+        items=tree.rows,
+        cells=cells,
         rivals=(trees + count) % (2 * count),
-        stack=np.empty(STACK, np.int64),
-        bounds=np.empty(STACK),
-    )
-    _grow(forest, len(roots))
-    return forest
+        radius=float(radius),
+        slack=float(space.limit.slack),
+        cover=(0.5 - 1e-9) * comparison.needs_cover,
+    ).keeping(probe)
 
 
 @helper
-def _fit_box(forest: Forest, at: int) -> bool:
-    """Fit a node's box to its children's, or to its remaining rows, and say whether it changed."""
-    node, boxes, changed = forest.nodes[at], forest.boxes, False
-    for axis in range(boxes.shape[2]):
-        low, high = np.inf, -np.inf
-        if node.child:
-            low = min(boxes[node.child, 0, axis], boxes[node.child + 1, 0, axis])
-            high = max(boxes[node.child, 1, axis], boxes[node.child + 1, 1, axis])
-        else:
-            for place in range(node.first, node.stop):
-                low = min(low, forest.points[place, axis] if forest.remains[place] else np.inf)
-                high = max(high, forest.points[place, axis] if forest.remains[place] else -np.inf)
-        changed |= (low != boxes[at, 0, axis]) | (high != boxes[at, 1, axis])
-        boxes[at, 0, axis], boxes[at, 1, axis] = low, high
-    return changed
+def mark_item(forest: Any, own: int, remains: bool) -> None:
+    mark(view(forest.probe, PROBE, 1)[0], item(forest.cells, np.int64, own), remains)
 
 
 @loop
-def _grow(forest: Forest, count: int) -> None:
-    nodes, at = forest.nodes, 0
-    while at < count:
-        node = nodes[at]
-        node.child = count if node.stop - node.first > 2 * STRIP else 0
-        if node.child:
-            unit = PANEL if node.stop - node.first > PANEL else STRIP  # as they were sorted
-            cut = node.first + (node.stop - node.first + unit - 1) // unit // 2 * unit
-            nodes[count].first, nodes[count].stop, nodes[count].parent = node.first, cut, at
-            nodes[count + 1].first, nodes[count + 1].stop, nodes[count + 1].parent = cut, node.stop, at
-            count += 2
-        else:
-            for place in range(node.first, node.stop):
-                forest.place[forest.items[place]], forest.leaf[forest.items[place]] = place, at
-        at += 1
-    for at in range(count - 1, -1, -1):
-        _fit_box(forest, at)
-
-
-@helper
-def mark(forest: Forest, item: int, remains: bool) -> None:
-    if forest.remains[forest.place[item]] != remains:
-        forest.remains[forest.place[item]] = remains
-        at = forest.leaf[item]
-        while at != NONE and _fit_box(forest, at):
-            at = forest.nodes[at].parent
-
-
-@loop
-def mark_all(forest: Forest, remains: np.ndarray) -> None:
+def mark_all(forest: Any, remains: np.ndarray) -> None:
     """For the first items."""
-    for item in range(len(remains)):
-        mark(forest, item, remains[item])
+    for own in range(len(remains)):
+        mark_item(forest, own, remains[own])
 
 
 @helper
-def _to_box(forest: Forest, place: int, at: int) -> float:
-    """NaN for an empty one."""
-    boxes, total = forest.boxes, 0.0
-    for axis in range(boxes.shape[2]):
-        value = forest.points[place, axis]
-        gap = max(boxes[at, 0, axis] - value, value - boxes[at, 1, axis], 0.0)
-        total += gap * gap if forest.power == 2 else gap
-    return total if boxes[at, 0, 0] < np.inf else np.nan
+def _bound(forest: Any, probe: Any, dist: float) -> float:
+    return call_float(forest.limit, dist, probe.exponent, forest.slack) if forest.limit else np.inf
 
 
 @helper
-def _limit(forest: Forest, dist: float) -> float:
-    return call_float(forest.limit, dist, forest.power, forest.slack) if forest.limit else np.inf
-
-
-@helper
-def nearest_remaining(forest: Forest, rows: Any, own: int, best: int, best_dist: float) -> tuple[int, float, int]:
+def nearest_remaining(forest: Any, rows: Any, own: int, best: int, best_dist: float) -> tuple[int, float, int]:
     """Improve on `best`, which may be NONE; a tie goes to the lower of `rows`. Also give the work done."""
-    points, stack, bounds, origin = forest.points, forest.stack, forest.bounds, forest.place[own]
-    best_dist = min(best_dist, forest.radius)
-    limit, work = _limit(forest, best_dist), 0
-    stack[0], bounds[0], depth = forest.rivals[own], 0.0, 1
-    while depth:
-        depth -= 1
-        if not bounds[depth] <= limit:
-            continue
-        node = forest.nodes[stack[depth]]
-        if node.child:
-            a, b = _to_box(forest, origin, node.child), _to_box(forest, origin, node.child + 1)
-            second = a <= b
-            stack[depth], stack[depth + 1] = node.child + second, node.child + 1 - second
-            bounds[depth], bounds[depth + 1] = (b, a) if second else (a, b)
-            depth += 2
-            continue
-        work += node.stop - node.first
-        for place in range(node.first, node.stop):
-            total = 0.0
-            for axis in range(points.shape[1]):
-                gap = abs(points[place, axis] - points[origin, axis])
-                total += gap * gap if forest.power == 2 else gap
-            if not (forest.remains[place] & (total <= limit)):
-                continue
-            item = forest.items[place]
-            i, j = (rows[own], rows[item]) if own < forest.lefts else (rows[item], rows[own])
+    probe, is_left, best_dist = view(forest.probe, PROBE, 1)[0], own < forest.lefts, min(best_dist, forest.radius)
+    probe.point, probe.visits, work = point_at(probe, item(forest.cells, np.int64, own)), 0, 1
+    probe.own_cover, probe.their_cover = forest.cover * is_left, forest.cover * (not is_left)
+    start_walk(probe, item(forest.rivals, np.int64, own), _bound(forest, probe, best_dist))
+    while next_leaf(probe):
+        while probe.hits:
+            lane = call_int(probe.nearest_lane, probe.values, probe.hits, probe.bound)
+            if lane == NONE:
+                break
+            probe.hits &= ~(1 << lane)
+            other, work = item(forest.items, np.int64, probe.first + lane), work + _WORK_IN_A_DISTANCE
+            i, j = (rows[own], rows[other]) if is_left else (rows[other], rows[own])
             if not meets(forest.conditions, i, j):
                 continue
             dist = distance_of_usable(forest.scorer, i, j)
-            is_better = dist < best_dist or (dist == best_dist and (best == NONE or rows[item] < rows[best]))
+            is_better = dist < best_dist or (dist == best_dist and (best == NONE or rows[other] < rows[best]))
             if is_better and covers(forest.scorer, i, j) & RIGHT_COVERS:
-                best, best_dist, limit = item, dist, _limit(forest, dist)
-    return best, best_dist, work + 1
+                best, best_dist, probe.bound = other, dist, _bound(forest, probe, dist)
+    return best, best_dist, work + probe.visits * (probe.width + 8) // 4

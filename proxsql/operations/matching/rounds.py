@@ -12,14 +12,16 @@ from functools import partial
 
 import numpy as np
 
+from proxsql.compiler.addresses import Record
 from proxsql.operations.equal_rows import equal_rows
 from proxsql.operations.joins import NEIGHBOUR_COLUMNS, count, distance
 from proxsql.operations.matching.chains import Queues, Shortlists, follow_chains
-from proxsql.operations.matching.free_rows import NONE, Forest, has_few_axes, mark_all, plant
+from proxsql.operations.matching.free_rows import has_few_axes, mark_all, plant
 from proxsql.operations.operation import NULL, Argument, Batch, Operation
 from proxsql.operations.problem import Problem
 from proxsql.rows.base import RIGHT_COVERS
 from proxsql.rows.groups import NO_GROUP, Slots
+from proxsql.search.box_tree import NONE
 from proxsql.search.collect import NO_NEIGHBOUR
 from proxsql.search.radius import widened
 from proxsql.search.search import Nearest, nearest
@@ -27,7 +29,7 @@ from proxsql.search.search import Nearest, nearest
 _SHORTEST_LIST = 8
 _FEW_ENTRIES, _MOST_ENTRIES = 1 << 16, 1 << 21
 _TREES_FROM_QUEUES = 8192  # fewer are matched sooner than trees are compiled or loaded
-_LOOKED_AT_IN_A_SECOND = 1e8
+_WORK_IN_A_SECOND = 2.5e8
 _NO_LIMIT = 2**62
 
 
@@ -50,7 +52,7 @@ class _Matching:
         self.opening = starts[: self.lefts].copy()
         heads, partners = np.concatenate([*self.firsts, [NONE]]), np.full((2, len(problem.right)), NULL)
         self.queues = Queues(self.lefts, rows, starts[:-1].copy(), starts[1:].copy(), heads, *partners)
-        self.forest: Forest | None = None
+        self.forest: Record | None = None
 
     def run(self, k: int) -> None:
         queues, lefts, total = self.queues, self.lefts, len(self.queues.head) - 1
@@ -80,7 +82,7 @@ class _Matching:
             started = time.perf_counter()
             lists = self._shortlists(patience, later_rounds if renew else 0, every_left=renew)
             # The clock decides only when to make new lists, never which rows are matched.
-            budget = int((time.perf_counter() - started) * _LOOKED_AT_IN_A_SECOND * patience)
+            budget = int((time.perf_counter() - started) * _WORK_IN_A_SECOND * patience)
             opening_lists, renew = lists if renew else opening_lists, False
             follow_chains(self.queues, lists, None, 0, round)
             if self._waiting() > 0.8 * waiting:
@@ -95,8 +97,8 @@ class _Matching:
     def _follow_trees(self, lists: Shortlists, budget: int, round: int) -> None:
         if self.forest is None:
             self.forest = plant(self.comparison, self.groups, self.firsts, widened(self.radius), self.workers)
-        mark_all(self.forest, self.queues.head[:-1] != NONE)
-        self.workers.aside(partial(follow_chains, self.queues, lists, self.forest, budget, round))
+        mark_all(self.forest.value, self.queues.head[:-1] != NONE)
+        self.workers.aside(partial(follow_chains, self.queues, lists, self.forest.value, budget, round))
 
     def _no_lists(self) -> Shortlists:
         total, nothing = len(self.queues.head), np.empty(0, np.int64)

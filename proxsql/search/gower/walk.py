@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from proxsql.compiler.addresses import call_int, layout, lowest_bit, scratch, view
-from proxsql.compiler.jit import helper, inline, loop
+from proxsql.compiler.jit import helper, inline
 from proxsql.compiler.simd.gower_bounds import EDGE, LANES, PART, STRIP, TABLE_ROWS, WORD
 from proxsql.search.collect import SEARCH, UNKNOWN, confirm, item, limit_of, stopped
 from proxsql.search.gower.boxes import LEAF_ROWS, NODE
@@ -143,9 +143,3 @@ def walk(search_address: int, tree_address: int, address: int, start: int, stop:
             for lane in range(count):
                 guess = max(guess, 1.1 * limit_of(search, first + lane) + tree.slack)
     return 0
-
-
-@loop
-def walk_blocks(kernel: int, search: int, tree: int, strip: int, blocks: np.ndarray, groups: np.ndarray) -> None:
-    for block, group in zip(blocks, groups):  # noqa: B905  (Numba's zip has no strict)
-        call_int(kernel, search, tree, strip, block[0], block[1], group)

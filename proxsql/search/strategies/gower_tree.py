@@ -24,11 +24,13 @@ from proxsql.maths.gower import ASYMMETRIC, GOWER
 from proxsql.rows.base import Rows
 from proxsql.rows.groups import Slots
 from proxsql.rows.text import TextRows
+from proxsql.search.box_tree import in_cache_lines
 from proxsql.search.collect import of_integers
 from proxsql.search.gower.boxes import Axes, Sorted, parts_of
-from proxsql.search.gower.walk import TREE, walk, walk_blocks
+from proxsql.search.gower.walk import TREE, walk
 from proxsql.search.one_row import OneRow, OneRowStrategy
 from proxsql.search.strategy import Job, Limit, Plan, tasks_by_rows
+from proxsql.search.tree_walk import walk_blocks
 
 _STRIPS_IN_A_TASK = 64
 _SORTED_ASIDE_FROM = 1 << 20
@@ -97,14 +99,14 @@ class GowerTree(OneRowStrategy):
     def _strip(self, parts: np.ndarray) -> Record:
         """One thread's memory."""
         width, parts = len(self._axes.scales), parts.copy()
-        tables = [_in_cache_lines(LANES * (TABLE_ROWS + 1)) for _ in parts]
+        tables = [in_cache_lines(LANES * (TABLE_ROWS + 1)) for _ in parts]
         parts["table"] = [table.ctypes.data for table in tables]
         return Record(
             STRIP,
             width=width,
             scales=self._axes.scales,
-            values=_in_cache_lines(LANES * width),
-            weights=_in_cache_lines(LANES * width),
+            values=in_cache_lines(LANES * width),
+            weights=in_cache_lines(LANES * width),
             columns=self._columns,
             stride=self._columns.shape[1],
             varying=np.empty(width, np.int64),
@@ -132,12 +134,6 @@ class GowerTree(OneRowStrategy):
 
         strips = _STRIPS_IN_A_TASK // (8 if len(parts) else 1)
         return Plan(left, tasks_by_rows(kernel, left, self.right, LANES * strips, job.mirror and job.k is None))
-
-
-def _in_cache_lines(words: int) -> np.ndarray:
-    """Zeros that SIMD loads read without straddling two lines."""
-    memory = np.zeros(words + 8)
-    return memory[-memory.ctypes.data % 64 // 8 :]
 
 
 def _screened(rows: Rows) -> dict[int, tuple[np.ndarray, np.ndarray]]:
