@@ -11,7 +11,10 @@ CREATE OR REPLACE TEMP MACRO __proxsql_shown(x) AS
 CREATE OR REPLACE TEMP MACRO __proxsql_is_missing(x) AS
     CASE
         WHEN x IS NULL THEN true
-        WHEN __proxsql_is_text(x) THEN regexp_full_match(x::VARCHAR, '[\t-\r\x85\pZ]*')
+        WHEN __proxsql_is_text(x) THEN CASE
+            WHEN unicode(x::VARCHAR) BETWEEN 33 AND 126 THEN false
+            ELSE regexp_full_match(x::VARCHAR, '[\t-\r\x85\pZ]*')
+        END
         WHEN typeof(x) IN ('FLOAT', 'DOUBLE') THEN isnan(try_cast(x AS DOUBLE))
         ELSE false
     END;
@@ -38,58 +41,47 @@ CREATE OR REPLACE TEMP MACRO __proxsql_can_pair(caller, a, b) AS
         ELSE true
     END;
 
-CREATE OR REPLACE TEMP MACRO __proxsql_binary(caller, x) AS
-    coalesce(
-        CASE
-            -- Trimming is the slow step, so it waits for the values that need it.
-            WHEN __proxsql_is_text(x) THEN coalesce(
-                invoke(lambda __proxsql_word: __proxsql_truth(__proxsql_word), lower(x::VARCHAR)),
-                invoke(lambda __proxsql_word: __proxsql_truth(__proxsql_word), __proxsql_folded(x)))
-            WHEN try_cast(x AS DOUBLE) IN (0, 1) THEN try_cast(x AS DOUBLE) = 1
-        END,
-        CASE WHEN NOT __proxsql_is_missing(x) THEN error(
-            caller || ': ' || __proxsql_shown(x) || ' is not binary; use 1/0, true/false, yes/no or positive/negative')
-        END);
+-- x itself if it is a list. Text would not even bind in a list function, and so could not be refused in plain words.
+CREATE OR REPLACE TEMP MACRO __proxsql_as_list(x) AS cast_to_type(x, [x[1]]);
 
--- A position's cell is 3 for both, 2 for only a, 1 for only b, 0 for neither, and NULL if a side is missing.
-CREATE OR REPLACE TEMP MACRO __proxsql_cells(caller, a, b) AS
-    list_transform(range(1, len(a) + 1), lambda __proxsql_i: invoke(
-        lambda __proxsql_x, __proxsql_y:
-            2 * __proxsql_binary(caller, __proxsql_x)::INTEGER + __proxsql_binary(caller, __proxsql_y)::INTEGER,
-        a[__proxsql_i], b[__proxsql_i]));
+CREATE OR REPLACE TEMP MACRO __proxsql_read_truth(text) AS coalesce(
+    CASE WHEN text = 'P' THEN true ELSE try_cast(text AS BOOLEAN) END,
+    invoke(lambda __proxsql_word: __proxsql_truth(__proxsql_word), lower(text)),
+    invoke(lambda __proxsql_word: __proxsql_truth(__proxsql_word), __proxsql_folded(text)));
 
-CREATE OR REPLACE TEMP MACRO __proxsql_cell_count(cells, cell) AS
-    len(list_filter(cells, lambda __proxsql_cell: __proxsql_cell = cell));
-
-CREATE OR REPLACE TEMP MACRO __proxsql_counted(caller, a, b) AS invoke(
-    lambda __proxsql_all: {
-        'q': __proxsql_cell_count(__proxsql_all, 3),
-        'r': __proxsql_cell_count(__proxsql_all, 2),
-        's': __proxsql_cell_count(__proxsql_all, 1),
-        't': __proxsql_cell_count(__proxsql_all, 0)
-    },
-    __proxsql_cells(caller, a, b));
-
--- A list of numbers with no NULL, or else NULL. It is copied, as an inner product refuses a NULL in any row beside it.
-CREATE OR REPLACE TEMP MACRO __proxsql_doubles(x) AS
-    CASE WHEN regexp_full_match(typeof(x), '(BOOLEAN|\w*INT(EGER)?|FLOAT|DOUBLE)\[\d*\]') THEN invoke(
-        lambda __proxsql_cast: CASE
-            WHEN list_position(__proxsql_cast, NULL) IS NULL THEN list_resize(__proxsql_cast, len(__proxsql_cast))
-        END,
-        try_cast(x AS DOUBLE[]))
-    END;
-
--- Whether a list, given also as doubles, has only ones and zeros. Whole numbers sum to their squares only then.
-CREATE OR REPLACE TEMP MACRO __proxsql_is_flags(x, doubles) AS
+-- 1 for present, -1 for absent and 0 for missing. Here and above, the quickest readings come first.
+CREATE OR REPLACE TEMP MACRO __proxsql_sign(caller, x) AS
     CASE
-        WHEN doubles IS NULL OR len(x) = 0 THEN false
-        WHEN typeof(x) LIKE 'BOOLEAN%' THEN true
-        WHEN typeof(x) NOT LIKE '%INT%' AND doubles IS DISTINCT FROM try_cast(doubles AS TINYINT[]) THEN false
-        ELSE list_sum(doubles) = list_inner_product(doubles, doubles)
+        WHEN x IS NULL THEN 0
+        WHEN NOT __proxsql_is_text(x) AND try_cast(x AS DOUBLE) * (try_cast(x AS DOUBLE) - 1) = 0
+            THEN try_cast(x AS DOUBLE) * 2 - 1
+        ELSE coalesce(
+            CASE WHEN __proxsql_is_text(x) THEN __proxsql_read_truth(x::VARCHAR)::DOUBLE * 2 - 1 END,
+            CASE WHEN __proxsql_is_missing(x) THEN 0 ELSE error(
+                caller || ': ' || __proxsql_shown(x)
+                || ' is not binary; use 1/0, true/false, yes/no or positive/negative')
+            END)
     END;
 
--- Plain ones and zeros are counted by inner products, which is many times quicker than a lambda for each.
-CREATE OR REPLACE TEMP MACRO __proxsql_multiplied(a, b) AS invoke(
+CREATE OR REPLACE TEMP MACRO __proxsql_signs(caller, x) AS
+    list_transform(__proxsql_as_list(x), lambda __proxsql_x: __proxsql_sign(caller, __proxsql_x));
+
+CREATE OR REPLACE TEMP MACRO __proxsql_nonzero(x) AS x::BOOLEAN[]::DOUBLE[];
+
+-- Inner products are many times quicker than a lambda over both lists. Each is q, r, s and t added or subtracted.
+CREATE OR REPLACE TEMP MACRO __proxsql_cells_of_signs(a, b) AS invoke(
+    lambda __proxsql_all, __proxsql_in_a, __proxsql_in_b, __proxsql_alike: {
+        'q': (__proxsql_all + __proxsql_in_a + __proxsql_in_b + __proxsql_alike) // 4,
+        'r': (__proxsql_all + __proxsql_in_a - __proxsql_in_b - __proxsql_alike) // 4,
+        's': (__proxsql_all - __proxsql_in_a + __proxsql_in_b - __proxsql_alike) // 4,
+        't': (__proxsql_all - __proxsql_in_a - __proxsql_in_b + __proxsql_alike) // 4
+    },
+    list_inner_product(__proxsql_nonzero(a), __proxsql_nonzero(b))::BIGINT,
+    list_inner_product(a, __proxsql_nonzero(b))::BIGINT,
+    list_inner_product(__proxsql_nonzero(a), b)::BIGINT,
+    list_inner_product(a, b)::BIGINT);
+
+CREATE OR REPLACE TEMP MACRO __proxsql_cells_of_flags(a, b) AS invoke(
     lambda __proxsql_both, __proxsql_in_a, __proxsql_in_b, __proxsql_width: {
         'q': __proxsql_both,
         'r': __proxsql_in_a - __proxsql_both,
@@ -98,17 +90,29 @@ CREATE OR REPLACE TEMP MACRO __proxsql_multiplied(a, b) AS invoke(
     },
     list_inner_product(a, b)::BIGINT, list_inner_product(a, a)::BIGINT, list_inner_product(b, b)::BIGINT, len(a));
 
+CREATE OR REPLACE TEMP MACRO __proxsql_is_all_numbers(x) AS
+    regexp_full_match(typeof(x), '(BOOLEAN|\w*INT(EGER)?|FLOAT|DOUBLE)\[\d*\]')
+    AND list_position(__proxsql_as_list(x), NULL) IS NULL;
+
+CREATE OR REPLACE TEMP MACRO __proxsql_is_flags(kind, doubles) AS
+    CASE WHEN kind LIKE 'BOOLEAN%' THEN true ELSE list_distance(doubles, __proxsql_nonzero(doubles)) = 0 END;
+
+-- Plain ones and zeros need no step for each. They are sliced, as an inner product refuses a NULL in any row beside it.
 CREATE OR REPLACE TEMP MACRO __proxsql_contingency(caller, a, b) AS invoke(
-    lambda __proxsql_a, __proxsql_b: invoke(
-        lambda __proxsql_ones_a, __proxsql_ones_b:
-            CASE
-                WHEN NOT __proxsql_can_pair(caller, __proxsql_a, __proxsql_b) THEN NULL
-                WHEN __proxsql_is_flags(__proxsql_a, __proxsql_ones_a)
-                    AND __proxsql_is_flags(__proxsql_b, __proxsql_ones_b)
-                    THEN __proxsql_multiplied(__proxsql_ones_a, __proxsql_ones_b)
-                ELSE __proxsql_counted(caller, __proxsql_a, __proxsql_b)
-            END,
-        __proxsql_doubles(__proxsql_a), __proxsql_doubles(__proxsql_b)),
+    lambda __proxsql_a, __proxsql_b: CASE WHEN __proxsql_can_pair(caller, __proxsql_a, __proxsql_b) THEN coalesce(
+        CASE WHEN __proxsql_is_all_numbers(__proxsql_a) AND __proxsql_is_all_numbers(__proxsql_b) THEN invoke(
+            lambda __proxsql_x, __proxsql_y:
+                CASE
+                    WHEN __proxsql_is_flags(typeof(__proxsql_a), __proxsql_x)
+                        AND __proxsql_is_flags(typeof(__proxsql_b), __proxsql_y)
+                    THEN __proxsql_cells_of_flags(__proxsql_x, __proxsql_y)
+                END,
+            try_cast(__proxsql_a[1:] AS DOUBLE[]), try_cast(__proxsql_b[1:] AS DOUBLE[]))
+        END,
+        invoke(
+            lambda __proxsql_x, __proxsql_y: __proxsql_cells_of_signs(__proxsql_x, __proxsql_y),
+            __proxsql_signs(caller, __proxsql_a), __proxsql_signs(caller, __proxsql_b)))
+    END,
     a, b);
 
 CREATE OR REPLACE TEMP MACRO __proxsql_symmetric_share(part, n) AS part / nullif(n['q'] + n['r'] + n['s'] + n['t'], 0);
@@ -117,7 +121,9 @@ CREATE OR REPLACE TEMP MACRO __proxsql_asymmetric_share(part, n, all_absent) AS
     coalesce(part / nullif(n['q'] + n['r'] + n['s'], 0), CASE WHEN n['t'] > 0 THEN all_absent END);
 
 -- True or false from the usual ways to write them; NULL for NULL, NaN or blank.
-CREATE OR REPLACE TEMP MACRO as_binary(x) AS invoke(lambda __proxsql_x: __proxsql_binary('as_binary', __proxsql_x), x);
+CREATE OR REPLACE TEMP MACRO as_binary(x) AS invoke(
+    lambda __proxsql_s: nullif(__proxsql_s, 0) > 0,
+    invoke(lambda __proxsql_x: __proxsql_sign('as_binary', __proxsql_x), x));
 
 -- STRUCT(q, r, s, t): how many attributes are present in both, only in a, only in b, and in neither.
 CREATE OR REPLACE TEMP MACRO contingency(a, b) AS __proxsql_contingency('contingency', a, b);

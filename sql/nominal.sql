@@ -11,7 +11,10 @@ CREATE OR REPLACE TEMP MACRO __proxsql_shown(x) AS
 CREATE OR REPLACE TEMP MACRO __proxsql_is_missing(x) AS
     CASE
         WHEN x IS NULL THEN true
-        WHEN __proxsql_is_text(x) THEN regexp_full_match(x::VARCHAR, '[\t-\r\x85\pZ]*')
+        WHEN __proxsql_is_text(x) THEN CASE
+            WHEN unicode(x::VARCHAR) BETWEEN 33 AND 126 THEN false
+            ELSE regexp_full_match(x::VARCHAR, '[\t-\r\x85\pZ]*')
+        END
         WHEN typeof(x) IN ('FLOAT', 'DOUBLE') THEN isnan(try_cast(x AS DOUBLE))
         ELSE false
     END;
@@ -24,6 +27,9 @@ CREATE OR REPLACE TEMP MACRO __proxsql_can_pair(caller, a, b) AS
         WHEN len(a) <> len(b) THEN error(caller || ': lengths differ: ' || len(a) || ' and ' || len(b))
         ELSE true
     END;
+
+-- x itself if it is a list. Text would not even bind in a list function, and so could not be refused in plain words.
+CREATE OR REPLACE TEMP MACRO __proxsql_as_list(x) AS cast_to_type(x, [x[1]]);
 
 -- The code points from `low` to `high`, as text.
 CREATE OR REPLACE TEMP MACRO __proxsql_characters(low, high) AS
@@ -91,10 +97,36 @@ CREATE OR REPLACE TEMP MACRO __proxsql_labels_match(caller, x, y) AS
         ELSE false
     END;
 
-CREATE OR REPLACE TEMP MACRO __proxsql_label_matches(caller, a, b) AS
-    list_transform(range(1, len(a) + 1), lambda __proxsql_i: invoke(
-        lambda __proxsql_x, __proxsql_y: __proxsql_labels_match(caller, __proxsql_x, __proxsql_y),
-        a[__proxsql_i], b[__proxsql_i]));
+-- Whether they start with two visible ASCII characters that are not one letter. No spelling changes those.
+CREATE OR REPLACE TEMP MACRO __proxsql_start_apart(x, y) AS invoke(
+    lambda __proxsql_c, __proxsql_d:
+        __proxsql_c BETWEEN 33 AND 126 AND __proxsql_d BETWEEN 33 AND 126 AND __proxsql_c | 32 <> __proxsql_d | 32,
+    unicode(x), unicode(y));
+
+-- Whether `=` is all that it takes to compare two labels.
+CREATE OR REPLACE TEMP MACRO __proxsql_are_plain(x, y) AS
+    CASE
+        WHEN NOT (__proxsql_is_text(x) AND __proxsql_is_text(y))
+            THEN typeof(x) = typeof(y) AND typeof(x) NOT IN ('FLOAT', 'DOUBLE')
+        WHEN __proxsql_start_apart(x::VARCHAR, y::VARCHAR) OR x IS NULL OR y IS NULL THEN true
+        WHEN x::VARCHAR = y::VARCHAR THEN unicode(x::VARCHAR) BETWEEN 33 AND 126
+        ELSE __proxsql_start_apart(right(x::VARCHAR, 1), right(y::VARCHAR, 1))
+    END;
+
+-- 1 where the labels' match is `matching`, else 0, and NULL where one is missing. A lambda is slowed even by branches
+-- that it never takes, so a short one goes first, and marks with -1 the labels that need the long one.
+CREATE OR REPLACE TEMP MACRO __proxsql_label_hits(caller, pairs, matching) AS invoke(
+    lambda __proxsql_quick:
+        CASE WHEN NOT list_contains(__proxsql_quick, -1) THEN __proxsql_quick ELSE list_transform(
+            pairs, lambda __proxsql_p:
+                (__proxsql_labels_match(caller, __proxsql_p[1], __proxsql_p[2]) = matching)::DOUBLE)
+        END,
+    list_transform(pairs, lambda __proxsql_p:
+        CASE
+            WHEN __proxsql_are_plain(__proxsql_p[1], __proxsql_p[2])
+                THEN ((__proxsql_p[1] = __proxsql_p[2]) = matching)::DOUBLE
+            ELSE -1
+        END));
 
 -- Huge weights shrink by a power of two, which is exact, so that their sum stays finite.
 CREATE OR REPLACE TEMP MACRO __proxsql_label_weights(caller, w, width) AS
@@ -112,26 +144,24 @@ CREATE OR REPLACE TEMP MACRO __proxsql_label_weights(caller, w, width) AS
     END;
 
 CREATE OR REPLACE TEMP MACRO __proxsql_weighted_share(hits, w) AS
-    list_sum(list_transform(hits, lambda __proxsql_hit, __proxsql_i: __proxsql_hit::DOUBLE * w[__proxsql_i]))
-    / nullif(list_sum(list_transform(hits, lambda __proxsql_hit, __proxsql_i:
-        CASE WHEN __proxsql_hit IS NOT NULL THEN w[__proxsql_i] END)), 0);
+    list_inner_product(list_transform(hits, lambda __proxsql_hit: coalesce(__proxsql_hit, 0)), w)
+    / nullif(list_inner_product(list_transform(hits, lambda __proxsql_hit: (__proxsql_hit IS NOT NULL)::DOUBLE), w), 0);
 
 CREATE OR REPLACE TEMP MACRO __proxsql_nominal_share(caller, a, b, w, matching) AS invoke(
-    lambda __proxsql_a, __proxsql_b, __proxsql_w:
-        CASE WHEN __proxsql_can_pair(caller, __proxsql_a, __proxsql_b) THEN invoke(
-            lambda __proxsql_hits:
-                CASE
-                    WHEN __proxsql_w IS NULL
-                        THEN list_sum(__proxsql_hits::INTEGER[])::DOUBLE / list_count(__proxsql_hits)
-                    ELSE invoke(
-                        lambda __proxsql_weights: __proxsql_weighted_share(__proxsql_hits, __proxsql_weights),
-                        __proxsql_label_weights(caller, __proxsql_w, len(__proxsql_hits)))
-                END,
-            list_transform(
-                __proxsql_label_matches(caller, __proxsql_a, __proxsql_b),
-                lambda __proxsql_match: __proxsql_match = matching))
+    lambda __proxsql_hits, __proxsql_w:
+        CASE
+            WHEN __proxsql_hits IS NULL OR __proxsql_w IS NULL THEN list_avg(__proxsql_hits)
+            ELSE invoke(
+                lambda __proxsql_weights: __proxsql_weighted_share(__proxsql_hits, __proxsql_weights),
+                __proxsql_label_weights(caller, __proxsql_w, len(__proxsql_hits)))
         END,
-    a, b, w::DOUBLE[]);
+    invoke(
+        lambda __proxsql_a, __proxsql_b: CASE WHEN __proxsql_can_pair(caller, __proxsql_a, __proxsql_b)
+            THEN __proxsql_label_hits(
+                caller, list_zip(__proxsql_as_list(__proxsql_a), __proxsql_as_list(__proxsql_b)), matching)
+        END,
+        a, b),
+    w::DOUBLE[]);
 
 -- The weighted share of compared attributes whose labels differ.
 CREATE OR REPLACE TEMP MACRO nominal_dist(a, b, w := NULL) AS __proxsql_nominal_share('nominal_dist', a, b, w, false);

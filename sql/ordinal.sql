@@ -12,7 +12,10 @@ CREATE OR REPLACE TEMP MACRO __proxsql_shown(x) AS
 CREATE OR REPLACE TEMP MACRO __proxsql_is_missing(x) AS
     CASE
         WHEN x IS NULL THEN true
-        WHEN __proxsql_is_text(x) THEN regexp_full_match(x::VARCHAR, '[\t-\r\x85\pZ]*')
+        WHEN __proxsql_is_text(x) THEN CASE
+            WHEN unicode(x::VARCHAR) BETWEEN 33 AND 126 THEN false
+            ELSE regexp_full_match(x::VARCHAR, '[\t-\r\x85\pZ]*')
+        END
         WHEN typeof(x) IN ('FLOAT', 'DOUBLE') THEN isnan(try_cast(x AS DOUBLE))
         ELSE false
     END;
@@ -101,15 +104,26 @@ CREATE OR REPLACE TEMP MACRO __proxsql_loose_rank(caller, x, levels, readings) A
             lambda __proxsql_i: __proxsql_reads_as(__proxsql_read, readings[__proxsql_i])),
         __proxsql_readings(x)));
 
+-- Text levels as a loose match reads them, if none could be taken for another.
+CREATE OR REPLACE TEMP MACRO __proxsql_level_words(levels) AS invoke(
+    lambda __proxsql_words: CASE WHEN list_unique(__proxsql_words) = len(__proxsql_words) THEN __proxsql_words END,
+    list_transform(levels, lambda __proxsql_level:
+        CASE WHEN __proxsql_is_text(__proxsql_level) THEN __proxsql_folded(__proxsql_level) END));
+
 CREATE OR REPLACE TEMP MACRO __proxsql_level_rank(caller, x, levels) AS invoke(
-    lambda __proxsql_x, __proxsql_levels, __proxsql_fault, __proxsql_names, __proxsql_level_readings:
+    lambda __proxsql_x, __proxsql_levels, __proxsql_fault, __proxsql_names, __proxsql_words, __proxsql_level_readings:
         CASE
             WHEN __proxsql_fault IS NOT NULL THEN error(caller || ': ' || __proxsql_fault)
-            WHEN NOT __proxsql_is_missing(__proxsql_x) THEN coalesce(
+            ELSE coalesce(
                 list_position(__proxsql_names, __proxsql_x::VARCHAR),
-                __proxsql_loose_rank(caller, __proxsql_x, __proxsql_levels, __proxsql_level_readings))
+                CASE WHEN __proxsql_is_text(__proxsql_x)
+                    THEN list_position(__proxsql_words, lower(__proxsql_x::VARCHAR))
+                END,
+                CASE WHEN NOT __proxsql_is_missing(__proxsql_x)
+                    THEN __proxsql_loose_rank(caller, __proxsql_x, __proxsql_levels, __proxsql_level_readings)
+                END)
         END::BIGINT,
-    x, levels, __proxsql_levels_fault(levels), levels::VARCHAR[],
+    x, levels, __proxsql_levels_fault(levels), levels::VARCHAR[], __proxsql_level_words(levels),
     list_transform(levels, lambda __proxsql_level: __proxsql_readings(__proxsql_level)));
 
 -- A bare subtraction may leave y unchecked where x is missing.

@@ -12,29 +12,30 @@ CREATE OR REPLACE TEMP MACRO __proxsql_shown(x) AS
 CREATE OR REPLACE TEMP MACRO __proxsql_is_missing(x) AS
     CASE
         WHEN x IS NULL THEN true
-        WHEN __proxsql_is_text(x) THEN regexp_full_match(x::VARCHAR, '[\t-\r\x85\pZ]*')
+        WHEN __proxsql_is_text(x) THEN CASE
+            WHEN unicode(x::VARCHAR) BETWEEN 33 AND 126 THEN false
+            ELSE regexp_full_match(x::VARCHAR, '[\t-\r\x85\pZ]*')
+        END
         WHEN typeof(x) IN ('FLOAT', 'DOUBLE') THEN isnan(try_cast(x AS DOUBLE))
         ELSE false
     END;
 
 CREATE OR REPLACE TEMP MACRO __proxsql_double(x) AS nullif(try_cast(x AS DOUBLE), 'NaN'::DOUBLE);
 
-CREATE OR REPLACE TEMP MACRO __proxsql_finite(caller, x) AS
-    CASE
-        WHEN isinf(try_cast(x AS DOUBLE)) THEN error(caller || ': ' || __proxsql_shown(x) || ' is infinite')
-        WHEN try_cast(x AS DOUBLE) IS NOT NULL THEN __proxsql_double(x)
-        WHEN NOT __proxsql_is_missing(x) THEN error(caller || ': ' || __proxsql_shown(x) || ' is not a number')
-    END;
-
-CREATE OR REPLACE TEMP MACRO __proxsql_extent(caller, x, partition_by) AS {
-    'x': __proxsql_double(x),
-    'low': min(invoke(lambda __proxsql_x: __proxsql_finite(caller, __proxsql_x), x)) OVER (PARTITION BY partition_by),
-    'high': max(__proxsql_double(x)) OVER (PARTITION BY partition_by)
-};
+-- A window only finds the fault. If it held error(), DuckDB could not run it as a GROUP BY, which is quicker.
+CREATE OR REPLACE TEMP MACRO __proxsql_number_fault(x) AS invoke(
+    lambda __proxsql_x:
+        CASE
+            WHEN isinf(try_cast(__proxsql_x AS DOUBLE)) THEN __proxsql_shown(__proxsql_x) || ' is infinite'
+            WHEN try_cast(__proxsql_x AS DOUBLE) IS NULL AND NOT __proxsql_is_missing(__proxsql_x)
+                THEN __proxsql_shown(__proxsql_x) || ' is not a number'
+        END,
+    x);
 
 -- Where x lies in its extent, from 0 to 1. Halving keeps a span wider than the largest DOUBLE finite.
-CREATE OR REPLACE TEMP MACRO __proxsql_position(x, low, high) AS
+CREATE OR REPLACE TEMP MACRO __proxsql_position(x, fault, low, high) AS
     CASE
+        WHEN fault IS NOT NULL THEN error('minmax_scale: ' || fault)
         WHEN low = high THEN x - low
         WHEN isinf(high - low) THEN (x / 2 - low / 2) / (high / 2 - low / 2)
         ELSE (x - low) / (high - low)
@@ -44,6 +45,7 @@ CREATE OR REPLACE TEMP MACRO __proxsql_interpolate(share, lo, hi) AS
     CASE
         WHEN NOT (isfinite(lo) AND isfinite(hi) AND lo <= hi)
             THEN error('minmax_scale: lo and hi must be finite with lo <= hi, got ' || lo || ' and ' || hi)
+        WHEN lo = 0 AND hi = 1 THEN share
         WHEN share IS NOT NULL THEN least(greatest(lo * (1 - share) + hi * share, lo), hi)
     END;
 
@@ -51,61 +53,85 @@ CREATE OR REPLACE TEMP MACRO __proxsql_interpolate(share, lo, hi) AS
 CREATE OR REPLACE TEMP MACRO minmax_scale(x, lo := 0, hi := 1, partition_by := NULL) AS invoke(
     lambda __proxsql_share, __proxsql_lo, __proxsql_hi:
         __proxsql_interpolate(__proxsql_share, __proxsql_lo, __proxsql_hi),
-    invoke(
-        lambda __proxsql_e: __proxsql_position(__proxsql_e['x'], __proxsql_e['low'], __proxsql_e['high']),
-        __proxsql_extent('minmax_scale', x, partition_by)),
+    CASE
+        -- DuckDB would take twice as long over PARTITION BY NULL.
+        WHEN typeof(partition_by) = typeof(NULL) THEN __proxsql_position(
+            __proxsql_double(x), min(__proxsql_number_fault(x)) OVER (),
+            min(__proxsql_double(x)) OVER (), max(__proxsql_double(x)) OVER ())
+        ELSE __proxsql_position(
+            __proxsql_double(x), min(__proxsql_number_fault(x)) OVER (PARTITION BY partition_by),
+            min(__proxsql_double(x)) OVER (PARTITION BY partition_by),
+            max(__proxsql_double(x)) OVER (PARTITION BY partition_by))
+    END,
     coalesce(lo::DOUBLE, 0), coalesce(hi::DOUBLE, 1));
 
-CREATE OR REPLACE TEMP MACRO __proxsql_standardised(x, partition_by) AS
-    (x - favg(x) OVER (PARTITION BY partition_by)) / stddev_pop(x) OVER (PARTITION BY partition_by);
+-- The macros that hold windows have a form with no key, since DuckDB takes twice as long over PARTITION BY NULL.
+CREATE OR REPLACE TEMP MACRO __proxsql_standardised
+    (x) AS (x - favg(x) OVER ()) / stddev_pop(x) OVER (),
+    (x, key) AS (x - favg(x) OVER (PARTITION BY key)) / stddev_pop(x) OVER (PARTITION BY key);
 
--- x, moved by a power of two towards 1 from the side that `size` is on, so that no product with it leaves the range.
-CREATE OR REPLACE TEMP MACRO __proxsql_moderate(x, size) AS
-    x * CASE WHEN abs(size) > 1 THEN pow(2, -100) ELSE pow(2, 100) END;
+CREATE OR REPLACE TEMP MACRO __proxsql_enlarged(x) AS CASE WHEN abs(x) < 1e-100 THEN x * pow(2, 600) END;
 
--- x rounded to its leading bits, by Veltkamp's splitting.
-CREATE OR REPLACE TEMP MACRO __proxsql_anchor(x, bits) AS
-    x * (pow(2, 52 - bits) + 1) - (x * (pow(2, 52 - bits) + 1) - x);
+-- The last 46 bits of x, counted in the gap between the DOUBLEs near `beside`.
+CREATE OR REPLACE TEMP MACRO __proxsql_last_bits(x, beside, start) AS
+    (try_cast(x / abs(beside - nextafter(beside, 0)) AS BIGINT) + start) & ((1::BIGINT << 46) - 1);
 
-CREATE OR REPLACE TEMP MACRO __proxsql_anchored_z(x, bits, partition_by) AS __proxsql_standardised(
-    invoke(
-        lambda __proxsql_value:
-            (__proxsql_value - __proxsql_anchor(__proxsql_value, bits)) / abs(__proxsql_anchor(__proxsql_value, bits)),
-        __proxsql_moderate(x, x)),
-    partition_by);
+-- A tail rises evenly with x, and wraps round at each number that has only 7 bits. The other tail wraps elsewhere.
+CREATE OR REPLACE TEMP MACRO __proxsql_tail(x) AS
+    invoke(lambda __proxsql_x: __proxsql_last_bits(__proxsql_x, __proxsql_x, 0), x);
 
-CREATE OR REPLACE TEMP MACRO __proxsql_shares_anchor(extent, bits) AS
-    __proxsql_anchor(__proxsql_moderate(extent['low'], extent['high']), bits)
-    = __proxsql_anchor(__proxsql_moderate(extent['high'], extent['high']), bits);
+CREATE OR REPLACE TEMP MACRO __proxsql_other_tail(x) AS
+    invoke(lambda __proxsql_x: __proxsql_last_bits(__proxsql_x, __proxsql_x * 0.75, 1::BIGINT << 45), x);
+
+CREATE OR REPLACE TEMP MACRO __proxsql_squared(whole) AS
+    invoke(lambda __proxsql_wide: __proxsql_wide * __proxsql_wide, whole::DECIMAL(19));
+
+-- The z-score of a whole number, from exact sums that are first moved to the whole number nearest to the mean.
+CREATE OR REPLACE TEMP MACRO __proxsql_whole_z(whole, n, total, squares) AS invoke(
+    lambda __proxsql_x, __proxsql_n, __proxsql_total, __proxsql_squares, __proxsql_mean: invoke(
+        lambda __proxsql_rest: (__proxsql_x - __proxsql_mean - __proxsql_rest / __proxsql_n) / sqrt(
+            (__proxsql_squares - __proxsql_mean * (__proxsql_total + __proxsql_rest)) / __proxsql_n
+            - pow(__proxsql_rest / __proxsql_n, 2)),
+        (__proxsql_total - __proxsql_n * __proxsql_mean::HUGEINT)::BIGINT),
+    whole, n::BIGINT, total, squares::HUGEINT, (total / n)::BIGINT);
+
+CREATE OR REPLACE TEMP MACRO __proxsql_exactly_standardised
+    (whole, x) AS __proxsql_whole_z(
+        whole, count_if(x IS NOT NULL) OVER (), sum(whole) OVER (), sum(__proxsql_squared(whole)) OVER ()),
+    (whole, x, key) AS __proxsql_whole_z(
+        whole, count_if(x IS NOT NULL) OVER (PARTITION BY key),
+        sum(whole) OVER (PARTITION BY key), sum(__proxsql_squared(whole)) OVER (PARTITION BY key));
+
+-- A large offset costs the mean its last digits, and windows cannot nest to subtract the minimum first. But values
+-- that close together differ only in their tails, whose sums are exact. Any others only need their squares in range.
+CREATE OR REPLACE TEMP MACRO __proxsql_best_z(x, fault, low, high, plain, shrunk, enlarged, by_tail, by_other_tail) AS
+    CASE
+        WHEN fault IS NOT NULL THEN error('zscore: ' || fault)
+        WHEN low = high THEN x - low
+        WHEN high - low < abs(high) / 1e4
+            THEN CASE WHEN __proxsql_tail(low) < __proxsql_tail(high) THEN by_tail ELSE by_other_tail END
+        WHEN high - low > 1e120 THEN shrunk
+        WHEN high - low < 1e-120 THEN enlarged
+        ELSE plain
+    END;
+
+CREATE OR REPLACE TEMP MACRO __proxsql_z
+    (x, fault) AS __proxsql_best_z(
+        x, min(fault) OVER (), min(x) OVER (), max(x) OVER (),
+        __proxsql_standardised(x),
+        __proxsql_standardised(x * pow(2, -600)),
+        __proxsql_standardised(__proxsql_enlarged(x)),
+        __proxsql_exactly_standardised(__proxsql_tail(x), x),
+        __proxsql_exactly_standardised(__proxsql_other_tail(x), x)),
+    (x, fault, key) AS __proxsql_best_z(
+        x, min(fault) OVER (PARTITION BY key), min(x) OVER (PARTITION BY key), max(x) OVER (PARTITION BY key),
+        __proxsql_standardised(x, key),
+        __proxsql_standardised(x * pow(2, -600), key),
+        __proxsql_standardised(__proxsql_enlarged(x), key),
+        __proxsql_exactly_standardised(__proxsql_tail(x), x, key),
+        __proxsql_exactly_standardised(__proxsql_other_tail(x), x, key));
 
 -- (x - mean) / population deviation. A constant column gives 0.
---
--- A large offset costs the mean its last digits, and windows cannot nest to subtract the minimum first. So each row
--- drops its own leading bits, which is one exact shift whenever the least and greatest value share them. The widths
--- come in pairs because values that straddle a rounding boundary of one cannot straddle the other's. Without a shared
--- anchor the offset is harmless, and only the squares need keeping in range.
-CREATE OR REPLACE TEMP MACRO zscore(x, partition_by := NULL) AS invoke(
-    lambda __proxsql_e, __proxsql_z:
-        CASE
-            WHEN __proxsql_e['x'] IS NULL THEN NULL
-            WHEN __proxsql_e['low'] = __proxsql_e['high'] THEN 0
-            WHEN __proxsql_e['high'] - __proxsql_e['low'] BETWEEN 1e-100 + abs(__proxsql_e['high']) / 1e4 AND 1e100
-                THEN __proxsql_z['plain']
-            WHEN __proxsql_shares_anchor(__proxsql_e, 36) THEN __proxsql_z['36 bits']
-            WHEN __proxsql_shares_anchor(__proxsql_e, 35) THEN __proxsql_z['35 bits']
-            WHEN __proxsql_shares_anchor(__proxsql_e, 18) THEN __proxsql_z['18 bits']
-            WHEN __proxsql_shares_anchor(__proxsql_e, 17) THEN __proxsql_z['17 bits']
-            WHEN greatest(-__proxsql_e['low'], __proxsql_e['high']) > 1e120 THEN __proxsql_z['huge']
-            WHEN greatest(-__proxsql_e['low'], __proxsql_e['high']) < 1e-120 THEN __proxsql_z['tiny']
-            ELSE __proxsql_z['plain']
-        END,
-    __proxsql_extent('zscore', x, partition_by),
-    {
-        '36 bits': __proxsql_anchored_z(__proxsql_double(x), 36, partition_by),
-        '35 bits': __proxsql_anchored_z(__proxsql_double(x), 35, partition_by),
-        '18 bits': __proxsql_anchored_z(__proxsql_double(x), 18, partition_by),
-        '17 bits': __proxsql_anchored_z(__proxsql_double(x), 17, partition_by),
-        'huge': __proxsql_standardised(__proxsql_double(x) * pow(2, -600), partition_by),
-        'tiny': __proxsql_standardised(__proxsql_double(x) * pow(2, 600), partition_by),
-        'plain': __proxsql_standardised(__proxsql_double(x), partition_by)
-    });
+CREATE OR REPLACE TEMP MACRO zscore
+    (x) AS __proxsql_z(__proxsql_double(x), __proxsql_number_fault(x)),
+    (x, partition_by) AS __proxsql_z(__proxsql_double(x), __proxsql_number_fault(x), partition_by);

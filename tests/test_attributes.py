@@ -122,6 +122,7 @@ NOMINAL = [
     case("nominal_dist", [["a", "a", "nan"]], [["A", "a ", "nan"]], gives=[0]),
     case("nominal_dist", *([[pair[side]] for pair in SAME] for side in (0, 1)), gives=[0] * len(SAME)),
     case("nominal_dist", *([[pair[side]] for pair in DIFFERENT] for side in (0, 1)), gives=[1] * len(DIFFERENT)),
+    case("nominal_dist", [["ab", "ab", "ab", "ab", "aXb"]], [["ab", "bb", "aa", "aB", "ayb"]], gives=[3 / 5]),
     case("nominal_dist", [["\u200b", "a"]], [["a", "b"]], gives=[1]),
     *(
         case("nominal_dist", [[a]], [[b]], gives=Fails(f"{min(a, b)!r} and {max(a, b)!r} differ only in letter case"))
@@ -168,6 +169,13 @@ BINARY = [
     case("contingency", [[1, 1, 1, 0, None]], [["y", "n", "N", "", "y"]], gives=[counts(1, 2, 0, 0)]),
     case("contingency", [None, [], [None]], [[1], [], [1]], gives=[None, counts(0, 0, 0, 0), counts(0, 0, 0, 0)]),
     case("contingency", [None], [None], gives=[None]),
+    case(
+        "contingency",
+        [[1.0, 1.0], [None, 0.0], [nan, 1.0]],
+        [[1, 0]] * 3,
+        gives=[counts(1, 1, 0, 0), counts(0, 0, 0, 1), counts(0, 1, 0, 0)],
+    ),
+    *(case("contingency", [[x, 1]], [[1, 1]], gives=Fails(f"{x} is not binary")) for x in (-1, 2, 0.5, 1e-200)),
     *(
         case(function, [[0, 0], [None, 1], [], None], [[0, 0], [1, None], [], [1]], gives=[absent, None, None, None])
         for function, absent in [
@@ -359,8 +367,8 @@ def exact_zscores(values):
 
 def test_zscore_keeps_its_digits_at_any_offset(engine):
     rng = np.random.default_rng(4)
-    rounding_boundaries = [2.0**30 + 2.0 ** (29 - bits) for bits in (17, 18, 35, 36)]
-    offsets = [1e9, -1e15, 2.0**40, 1e300, 1e-300, 1e-310, 1e-316, LARGEST * (1 - 1e-13), *rounding_boundaries]
+    edges = [sign * 2.0**30 * edge for sign in (1, -1) for edge in (1, 1 + 2**-6, 1 + 2**-7, 1 + 2**-19, 4 / 3, 1.5)]
+    offsets = [1e9, -1e15, 1e300, 2.0**1023, 1e-300, 2.0**-1022, 1e-310, 1e-316, LARGEST * (1 - 1e-13), *edges]
     with np.errstate(over="ignore"):
         groups = [
             np.minimum(offset + ulp(offset) * 2.0**spread * rng.integers(-8, 9, 12), LARGEST)
@@ -390,6 +398,12 @@ def test_zscore_keeps_its_digits_at_any_offset(engine):
         ("scaling", "SELECT zscore(sum(i)) FROM range(4) t(i) GROUP BY i % 2 ORDER BY 1", [-1, 1]),
         ("scaling", "SELECT minmax_scale(i, partition_by := (i % 2, i < 9)) FROM range(3) t(i) ORDER BY i", [0, 0, 1]),
         ("scaling", "SELECT z FROM (SELECT i % 2 g, zscore(i, g) z FROM range(4) t(i)) ORDER BY z", [-1, -1, 1, 1]),
+        ("scaling", "SELECT zscore(x) FROM unnest([1e15 + 3, 1e15 + 1]) t(x)", [1, -1]),
+        (
+            "scaling",
+            "SELECT zscore(i, NULL) + minmax_scale(i, hi := (SELECT 2)) FROM range(2) t(i) ORDER BY i",
+            [-1, 3],
+        ),
         ("scaling", "SELECT x FROM range(20) t(x) QUALIFY zscore(x) > 1.6", [19]),
     ],
 )
