@@ -126,6 +126,37 @@ def test_ties_at_zero_go_to_the_lowest_rows(strategy):
         check_against_all_pairs(table(rows), None, 5, measure="cosine")
 
 
+@pytest.mark.parametrize("kind", ["ties", "near ties", "sizes"])
+@pytest.mark.parametrize(
+    ("strategy", "measure"),
+    [("shortlist", "euclidean"), ("shortlist", "cosine"), slow("shortlist", "dot"), ("single_tiles", "manhattan")],
+)
+def test_bounds_too_close_to_rank_are_all_confirmed(strategy, measure, kind):
+    rng = np.random.default_rng(10)
+    rows = rng.integers(1, 4, (700, 7)).astype(float)
+    if kind != "ties":
+        rows *= 1 + 1e-7 * rng.random(rows.shape) if kind == "near ties" else rng.integers(1, 30, (700, 1))
+    comparison, groups = encoded(vectors(rows), measure=measure), Groups(*[np.zeros(700, np.int64)] * 2)
+    for k in (1, 12, 40):
+        with forced(strategy) as ran:
+            found = Searcher(comparison.right, groups.right).nearest(comparison, groups, k, np.inf, Workers(2))
+        assert ran == [strategy]
+        for row in range(0, 700, 7):
+            own = slice(row * k, (row + 1) * k)
+            expected = by_sorting(comparison, row, k, allowed=np.arange(700) != row)
+            assert (found.right[own].tolist(), found.dist[own].tolist()) == expected
+
+
+def test_a_row_is_not_counted_among_the_neighbours_of_its_copy():
+    rng = np.random.default_rng(11)
+    comparison = encoded(vectors(np.tile(rng.normal(size=(300, 9)), (20, 1))))
+    groups, mask = Groups(*[np.zeros(6000, np.int64)] * 2), np.arange(6000) >= 5700
+    with forced("shortlist"):
+        found = Searcher(comparison.right, groups.right).nearest(comparison, groups, 1, np.inf, Workers(), mask)
+    for row in range(5690, 5750):
+        assert [found.right[row]] == by_sorting(comparison, row, 1, allowed=mask & (np.arange(6000) != row))[0]
+
+
 @pytest.mark.parametrize(
     ("measure", "shape", "expected"),
     [

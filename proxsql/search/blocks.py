@@ -16,8 +16,10 @@ from proxsql.search.panels import CHUNK, pack_panels, pack_strip, with_buffers
 from proxsql.search.strategy import BlockKernel, Job, Plan, Strategy, Task, task_on
 from proxsql.search.tile_hits import for_searching, visit
 from proxsql.search.tiling import TileRows, Tiling
+from proxsql.search.waiting import WaitingLists
 
 _BLOCK = 2048
+_ROW_WORK = 256  # finding the neighbours of a row costs as much as so many pairs, however few it has
 _TILES_FROM_PAIRS = 4096
 _TILES_FROM_ROWS = 8  # with fewer rows on one side, preparing the other costs more than tiles save
 _PACKS_FROM_ROWS = 4  # packing the right rows costs about as much as comparing them with so many
@@ -62,9 +64,14 @@ class Tiled(Strategy):
     def search(self, job: Job) -> Plan:
         tiling = self.tiling(job)
         left = self.right if job.left is job.right else self.in_order(job, job.left, tiling.left)
-        workspace = for_searching(tiling.workspace(tiling.left.sizes_of(left.rows), self._right_sizes), job)
+        sizes, closing = (tiling.left.sizes_of(left.rows), self._right_sizes), []
+        workspace = for_searching(tiling.workspace(*sizes), job)
         workspace.update(**self.options(job))
-        return Plan(left, block_tasks(job, partial(search_blocks, workspace), tiled=True), tiling.limit)
+        if tiling.tightness and WaitingLists.pay(job):
+            lists = WaitingLists(job, tiling.tightness, *sizes)
+            workspace.update(hold=lists.hold, lists=lists.record.address)
+            closing = lists.closing()
+        return Plan(left, block_tasks(job, partial(search_blocks, workspace), tiled=True), tiling.limit, closing)
 
 
 def block_tasks(job: Job, kernel: BlockKernel, *, tiled: bool, groups: np.ndarray | None = None) -> list[Task]:
@@ -77,7 +84,7 @@ def block_tasks(job: Job, kernel: BlockKernel, *, tiled: bool, groups: np.ndarra
     whole = np.column_stack([left[:-1], left[1:], right[:-1], right[1:]])
     areas = job.left.sizes * job.right.sizes * (1 if groups is None else groups)
     small = (areas > 0) & (areas <= task_area)
-    cuts = np.flatnonzero(np.diff(np.cumsum(areas[small] + CHUNK) // (4 * task_area))) + 1
+    cuts = np.flatnonzero(np.diff(np.cumsum(areas[small] + _ROW_WORK * job.left.sizes[small]) // task_area)) + 1
     tasks = [task_on(kernel, blocks, first_mirrors) for blocks in np.split(whole[small], cuts) if len(blocks)]
     for block in whole[areas > task_area].tolist():
         for piece, writes in _pieces(block, _BLOCK if tiled else CHUNK, job.workers.threads, mirror):

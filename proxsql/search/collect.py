@@ -5,6 +5,7 @@ cannot be kept. It is a distance, unless the strategy's `Limit` turns distances 
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ COPIES = layout("rows ranges")
 SPANS = layout("lows highs")
 SEARCH = layout(
     "address confirm scorer stop left_rows right_rows limits limit_kernel "
+    "plain "  # there are no copies, mask, conditions or gaps
     "self_join "  # a row is no neighbour of itself
     "skips_own_slot "  # nor is a slot proposed to itself for the sake of its copies
     "mirror "  # both sides have the same slots, and a pair is proposed once
@@ -65,6 +67,7 @@ def put(typing_context: Any, address: Any, dtype: Any, index: Any, value: Any) -
     return types.none(types.int64, dtype, types.int64, dtype.dtype), emit
 
 
+@cache
 def of_integers(function: Callable[..., int], *variant: str) -> int:
     """The address of a compiled function that takes integers and gives one."""
     signature = types.int64(*[types.int64] * function.__code__.co_argcount)

@@ -1,19 +1,21 @@
 """The functions behind `confirm`. Most searches have no copies, mask, conditions or gaps, and get a plain one."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numba import types
 
-from proxsql.compiler.addresses import call_float, call_int, view
+from proxsql.compiler.addresses import call_float, call_int, scratch, view
 from proxsql.compiler.jit import entry_point, helper, inline
 from proxsql.rows.base import LEFT_COVERS, RIGHT_COVERS
 from proxsql.rows.comparison import BOTH_COVER, covers, distance_of_usable
 from proxsql.rows.conditions import meets
-from proxsql.search.collect import KEPT, NOT_A_PAIR, PAIR, SEARCH, TOO_FAR, UNDEFINED, item, put, stopped
-from proxsql.search.heaps import ENTRY, NO_ROW, comes_before, replace_worst
+from proxsql.search.collect import KEPT, NOT_A_PAIR, PAIR, SEARCH, TOO_FAR, UNDEFINED, confirm, item, put, stopped
+from proxsql.search.heaps import ENTRY, KEPT_SORTED, NO_ROW, comes_before, replace_worst
 
 
+@cache
 def confirm_kernel(nearest: bool, plain: bool) -> int:
     function = (_nearest if nearest else _within) if plain else _nearest_checked if nearest else _within_checked
     signature = types.int64(types.int64, types.int64, types.int64, types.float64)
@@ -72,6 +74,43 @@ def _nearest(address: int, a: int, b: int, dist: float) -> int:
     return _keep(search, a, j, dist)
 
 
+@helper
+def confirm_batch(search: Any, rank: int, a: int, slots: int, dists: int, count: int) -> None:
+    """`confirm` for slot a alone and a list of right slots, which is overwritten, as is that of their distances.
+
+    An empty heap takes them by `rank_kernel`, so that no distance waits on a mispredicted branch.
+    """
+    is_quick = search.plain and count <= KEPT_SORTED and search.k <= KEPT_SORTED
+    heap = heap_of(search, a)
+    if not (is_quick and heap[len(heap) - 1].row == NO_ROW):
+        for at in range(count):
+            confirm_one_way(search, a, item(slots, np.int64, at), item(dists, np.float64, at))
+        return
+    i = item(search.left_rows, np.int64, a)
+    for at in range(count):
+        j, dist = item(search.right_rows, np.int64, item(slots, np.int64, at)), item(dists, np.float64, at)
+        if dist != dist:
+            dist = distance_of_usable(search.scorer, i, j)
+        is_pair = (dist <= search.radius) & ((search.self_join == 0) | (i != j))
+        put(slots, np.int64, at, j if is_pair else NO_ROW)
+        put(dists, np.float64, at, dist if is_pair else np.inf)
+    ranks = scratch(KEPT_SORTED)
+    call_int(rank, dists, slots, count, ranks)
+    for at in range(count):
+        place = len(heap) - 1 - item(ranks, np.int64, at)
+        if place >= 0:
+            heap[place].dist, heap[place].row = item(dists, np.float64, at), item(slots, np.int64, at)
+    _tighten(search, a, heap[0])
+
+
+@inline
+def confirm_one_way(search: Any, a: int, b: int, dist: float) -> None:
+    """`confirm` for slot a alone, even where the task mirrors."""
+    mirror, search.mirror = search.mirror, 0
+    confirm(search, a, b, dist)
+    search.mirror = mirror
+
+
 @inline
 def _list(search: Any, i: int, j: int, dist: float) -> None:
     if search.found == search.capacity:
@@ -97,7 +136,7 @@ def _within(address: int, a: int, b: int, dist: float) -> int:
 
 
 @inline
-def _may_have(search: Any, i: int, j: int) -> bool:
+def may_have(search: Any, i: int, j: int) -> bool:
     """Whether left row i may have right row j."""
     if (search.self_join and i == j) or (search.allowed and not item(search.allowed, np.uint8, j)):
         return False
@@ -116,7 +155,7 @@ def _is_no_pair(search: Any, i: int, j: int) -> bool:
     """What can be told without the distance."""
     if search.left_copies.ranges or search.right_copies.ranges:
         return search.skips_own_slot != 0 and i == j
-    return not (_may_have(search, i, j) or (search.mirror != 0 and _may_have(search, j, i)))
+    return not (may_have(search, i, j) or (search.mirror != 0 and may_have(search, j, i)))
 
 
 @helper
@@ -131,7 +170,7 @@ def _keep_copies(search: Any, a: int, b: int, dist: float) -> int:
             j = item(search.right_copies.rows, np.int64, other)
             if not comes_before(dist, j, heap[0]):
                 break
-            if _may_have(search, i, j):
+            if may_have(search, i, j):
                 replace_worst(heap, len(heap), dist, j)
                 verdict = KEPT
             elif verdict == TOO_FAR:
@@ -173,7 +212,7 @@ def _list_copies(search: Any, a: int, b: int, dist: float) -> None:
         i = item(search.left_copies.rows, np.int64, place)
         for other in range(right_first, right_stop):
             j = item(search.right_copies.rows, np.int64, other)
-            forward, backward = _may_have(search, i, j), search.self_join != 0 and _may_have(search, j, i)
+            forward, backward = may_have(search, i, j), search.self_join != 0 and may_have(search, j, i)
             if forward and (i < j or not backward):
                 _list(search, i, j, dist)
             elif backward and search.mirror:

@@ -8,7 +8,7 @@ from proxsql.compiler.jit import helper, inline
 
 NO_ROW = np.iinfo(np.int64).max
 ENTRY = np.dtype([("dist", np.float64), ("row", np.int64)])
-_KEPT_SORTED = 32  # a short heap is kept in descending order, which costs fewer mispredicted branches
+KEPT_SORTED = 32  # a short heap is kept in descending order, which costs fewer mispredicted branches
 
 
 @inline
@@ -20,11 +20,11 @@ def comes_before(dist: float, row: int, entry: Any) -> bool:
 def replace_worst(heap: np.ndarray, size: int, dist: float, row: int) -> None:
     """Put an entry in place of the root of a max-heap ordered by (dist, row)."""
     hole = 0
-    if len(heap) <= _KEPT_SORTED:
+    if len(heap) <= KEPT_SORTED:
         while hole + 1 < size and comes_before(dist, row, heap[hole + 1]):
             heap[hole].dist, heap[hole].row = heap[hole + 1].dist, heap[hole + 1].row
             hole += 1
-    while len(heap) > _KEPT_SORTED and 2 * hole + 1 < size:
+    while len(heap) > KEPT_SORTED and 2 * hole + 1 < size:
         child = 2 * hole + 1
         sibling = min(child + 1, size - 1)
         child += comes_before(heap[child].dist, heap[child].row, heap[sibling])
@@ -38,7 +38,7 @@ def replace_worst(heap: np.ndarray, size: int, dist: float, row: int) -> None:
 @helper
 def sort_heap(heap: np.ndarray) -> None:
     """Nearest first."""
-    is_sorted = len(heap) <= _KEPT_SORTED
+    is_sorted = len(heap) <= KEPT_SORTED
     for last in range(len(heap) - 1, (len(heap) - 1) // 2 if is_sorted else 0, -1):
         first = len(heap) - 1 - last if is_sorted else 0
         dist, row = heap[last].dist, heap[last].row

@@ -7,20 +7,22 @@ import numpy as np
 
 from proxsql.compiler.addresses import Record, call_int, layout
 from proxsql.compiler.jit import inline
+from proxsql.compiler.prefetch import prefetch
 from proxsql.compiler.simd.tiles import PANEL, STRIP, TILE
 from proxsql.search.collect import item, of_integers, put
 
 CHUNK = 256  # columns in one call of a tile; their values stay in the first cache
 NO_LIMITS = np.full(CHUNK, -np.inf)
-_RUN_BYTES = 1 << 18  # packed columns that every strip passes over stay in the second cache
+_RUN_BYTES = 1 << 19  # packed columns that every strip passes over stay in the second cache
+_TRANSPOSED_TOGETHER = 32  # positions, so that the lines being written stay in the first cache
 
 WORKSPACE = layout(
     "address kernel left right pack_left pack_right row_bytes "  # tables of rows, and the bytes of a packed one
     "left_sizes right_sizes no_limits "  # sizes are by slot, and padded to whole panels
     "values packed run_length transposed "  # room for a tile's values, a run of columns, and the strip as one panel
     "exact rules_out "  # values are the distances to the last bit; a function that can tell a chunk is too far
-    "scattered "  # the rows that are confirmed are unlikely to be in the cache
-    "take_hits promising tighten sieve",
+    "hold lists "  # the function and record of `WaitingLists`, if hits are to wait
+    "take_hits promising rank tighten sieve",
     tile=TILE,
 )
 _AT_TILE = WORKSPACE.fields["tile"][1]  # type: ignore[index]
@@ -60,16 +62,20 @@ def pack_kernel(stored: np.dtype) -> int:
     packed, item_bytes = np.float64 if source is np.float32 else source, stored.itemsize
 
     def _pack(table: int, width: int, rows: int, count: int, target: int, lanes: int, groups: int) -> int:
+        step = width if lanes == 1 else _TRANSPOSED_TOGETHER
         for group in range(groups):
-            for lane in range(lanes):
-                place, first = group * lanes + lane, group * lanes * width + lane
-                row = table + item(rows, np.int64, place if place < count else count - 1) * width * item_bytes
-                if lanes == 1:  # this copy is vectorised
-                    for position in range(width):
-                        put(target, packed, first + position, item(row, source, position))
-                else:
-                    for position in range(width):
-                        put(target, packed, first + position * lanes, item(row, source, position))
+            for place in range(group * lanes, min((group + 1) * lanes, count) if lanes > 1 else 0):
+                prefetch(table + item(rows, np.int64, place) * width * item_bytes, min(width * item_bytes, 256))
+            for start in range(0, width, max(step, 1)):
+                for lane in range(lanes):
+                    place, first = group * lanes + lane, group * lanes * width + lane
+                    row = table + item(rows, np.int64, place if place < count else count - 1) * width * item_bytes
+                    if lanes == 1:  # this copy is vectorised
+                        for position in range(width):
+                            put(target, packed, first + position, item(row, source, position))
+                    else:
+                        for position in range(start, min(start + step, width)):
+                            put(target, packed, first + position * lanes, item(row, source, position))
         return 0
 
     return of_integers(_pack, source.__name__)

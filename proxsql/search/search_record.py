@@ -72,6 +72,7 @@ class ReadySearch:
         self.record = Record(
             SEARCH,
             confirm=confirm_kernel(job.k is not None, plain),
+            plain=plain,
             scorer=comparison.scorer.address,
             stop=job.workers.stop,
             left_rows=left.slots.rows,
@@ -96,6 +97,8 @@ class ReadySearch:
         if spans and count:
             self.record.update(left_spans=left.spans(spans.left), right_spans=right.spans(spans.right))
         self.stages = [self._own_copies(), plan.tasks] if own_copies else [plan.tasks]
+        if plan.closing:
+            self.stages.append(plan.closing)
 
     @property
     def most(self) -> int:

@@ -6,25 +6,22 @@ import numpy as np
 
 from proxsql.compiler.addresses import Record, call_int, lowest_bit, popcount, scratch, view
 from proxsql.compiler.jit import helper, inline
-from proxsql.compiler.prefetch import prefetch
-from proxsql.compiler.simd.selection import promising_kernel, sieve_kernel, tighten_kernel
+from proxsql.compiler.simd.selection import promising_kernel, rank_kernel, sieve_kernel, tighten_kernel
 from proxsql.compiler.simd.tiles import PANEL
-from proxsql.rows.base import SCORER
-from proxsql.search.collect import SEARCH, UNKNOWN, confirm, item, limit_of, of_integers
+from proxsql.search.collect import SEARCH, UNKNOWN, confirm, item, limit_of, of_integers, put
+from proxsql.search.confirming import confirm_batch
 from proxsql.search.heaps import NO_ROW
 from proxsql.search.panels import CHUNK, WORKSPACE, run_tile
 from proxsql.search.strategy import Job
 
 _CHUNK_PANELS = CHUNK // PANEL
-_CACHED_BYTES = 1 << 20
-_PREFETCHED_BYTES = 256
 
 
 def for_searching(workspace: Record, job: Job) -> Record:
     workspace.update(
-        scattered=job.comparison.right.ready.nbytes > _CACHED_BYTES,
         take_hits=of_integers(_take_hits),
         promising=promising_kernel(),
+        rank=rank_kernel(),
         tighten=tighten_kernel(),
         sieve=sieve_kernel(),
     )
@@ -53,21 +50,10 @@ def _may_keep(search: Any, a: int, b: int, value: float) -> bool:
     )
 
 
-@helper
-def _prefetch_rows(search: Any, hits: int, first_column: int, columns: int) -> None:
-    """Rows lie anywhere in memory, and fetching them one by one would take longer than comparing them."""
-    right = view(search.scorer, SCORER, 1)[0].right
-    for first in range(0, columns, PANEL):
-        bits = item(hits, np.int64, first // PANEL)
-        while bits and first + lowest_bit(bits) < columns:
-            row = item(search.right_rows, np.int64, first_column + first + lowest_bit(bits))
-            prefetch(right.ready + row * right.ready_stride, min(right.ready_stride, _PREFETCHED_BYTES))
-            bits &= bits - 1
-
-
 def _take_hits(address: int, at_workspace: int, first_row: int, rows: int, first_column: int, columns: int) -> int:
     search, workspace = view(address, SEARCH, 1)[0], view(at_workspace, WORKSPACE, 1)[0]
     count, chosen = workspace.tile.panel_count, scratch(_CHUNK_PANELS)
+    slots, dists = scratch(CHUNK), scratch(CHUNK)
     for row in range(rows):
         a, hits, values = first_row + row, workspace.tile.hits + 8 * row * count, workspace.values + 8 * row * CHUNK
         found = 0
@@ -85,14 +71,13 @@ def _take_hits(address: int, at_workspace: int, first_row: int, rows: int, first
                 numbers = search.right_rows + 8 * first_column
                 found = call_int(workspace.sieve, values, columns, hits, numbers, numbers, 0, ceiling)
         # Taking the best of a flood first fills the heap with rows that will stay, and rules out most of the others.
-        is_flood = search.k != 0 and not search.mirror and found > search.k + 2 and 8 * found > columns
+        is_flood = (
+            search.k != 0 and not search.mirror and found > min(search.k + 2, columns - 1) and 8 * found > columns
+        )
         if is_flood:
             call_int(workspace.promising, values, count, search.k + search.self_join, hits, chosen)
         for turn in range(1 - is_flood, 2):
-            if turn and is_flood:
-                call_int(workspace.tighten, values, count, limit_of(search, a), hits)
-            if found > 2 and workspace.scattered and not workspace.exact:
-                _prefetch_rows(search, hits if turn else chosen, first_column, columns)
+            listed = 0
             for panel in range(count):
                 bits = item(hits if turn else chosen, np.int64, panel)
                 while bits:
@@ -101,6 +86,19 @@ def _take_hits(address: int, at_workspace: int, first_row: int, rows: int, first
                     b, value = first_column + column, item(values, np.float64, column)
                     if column >= columns or (search.mirror and b <= a):
                         continue
-                    if _may_keep(search, a, b, value) or (search.mirror and _may_keep(search, b, a, value)):
-                        confirm(search, a, b, value if workspace.exact else UNKNOWN)
+                    dist = value if workspace.exact else UNKNOWN
+                    if workspace.hold:
+                        for side in range(1 + search.mirror):
+                            keeper, kept = (b, a) if side else (a, b)
+                            if _may_keep(search, keeper, kept, value):
+                                call_int(workspace.hold, search.address, workspace.lists, keeper, kept, value)
+                    elif not turn:
+                        put(slots, np.int64, listed, b)
+                        put(dists, np.float64, listed, dist)
+                        listed += 1
+                    elif _may_keep(search, a, b, value) or (search.mirror and _may_keep(search, b, a, value)):
+                        confirm(search, a, b, dist)
+            if not turn:
+                confirm_batch(search, workspace.rank, a, slots, dists, listed)
+                call_int(workspace.tighten, values, count, limit_of(search, a), hits)
     return 0

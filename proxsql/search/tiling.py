@@ -16,6 +16,7 @@ from proxsql.runtime.workers import Workers
 from proxsql.search.panels import NO_LIMITS, WORKSPACE, pack_kernel, run_length
 from proxsql.search.points import PointMap, longest, norm_exponent
 from proxsql.search.strategy import Limit
+from proxsql.search.waiting import Tightness
 
 _GAP_SAMPLE = 1024
 
@@ -39,6 +40,7 @@ class Tiling:
     right: TileRows
     constants: dict[str, Any] = field(default_factory=dict)  # fields of a `TILE`
     limit: Limit = field(default_factory=Limit)
+    tightness: Tightness | None = None  # where the values are bounds that lie close to the truth
 
     def workspace(self, left_sizes: np.ndarray | None = None, right_sizes: np.ndarray | None = None) -> Record:
         """A template, which each task takes `with_buffers`."""

@@ -39,19 +39,19 @@ def shortlist_tile(measure: Measure) -> int:
     name, from_dot = _from_dot(measure)
 
     def describe(flow: Flow, tile: TileFields) -> TileMaths:
-        error = tile.rounding
+        error = (tile.rounding * QUANTUM**2 + 1).convert("fptosi", I32).spread(PANEL)
 
         def add(running: list[Variable], x: Lanes, y: Lanes, position: Integer) -> None:
             halves = (each.convert("bitcast", I16, 2 * PANEL) for each in (x, y))
             running[0].set(_add(running[0].get(), _paired_products(*halves)))
 
         def finish(running: list[Lanes], a: Lanes, b: Lanes) -> Any:
-            highest_cosine = multiply_add(running[0].convert("sitofp", F64), 1 / QUANTUM**2, error)
-            return from_dot(highest_cosine * b * a, a * a, b * b)
+            highest, unit = running[0].convert("sitofp", F64), a * QUANTUM**-2
+            if measure.from_dot is None:  # a² + b² − 2ab·cos in two instructions
+                return multiply_add(multiply_add(highest, unit * -2.0, b), b, a * a)
+            return from_dot(highest * b * unit, a * a, b * b)
 
-        return TileMaths(
-            lambda: [Variable(flow.constant(0, PANEL, I32))], add, finish, I32, 2 * ROWS_IN_REGISTERS, sized=True
-        )
+        return TileMaths(lambda: [Variable(error)], add, finish, I32, 2 * ROWS_IN_REGISTERS, sized=True)
 
     return traced_tile(("shortlist", name), describe)
 

@@ -3,8 +3,10 @@
 import math
 
 from proxsql.compiler.simd.flow import Flow, Integer, Variable, traced
-from proxsql.compiler.simd.lanes import I64, Lanes, instruction, maximum, minimum, where
+from proxsql.compiler.simd.lanes import F32, F64, I32, I64, Lanes, instruction, maximum, minimum, where
 from proxsql.compiler.simd.tiles import PANEL
+
+KEYS_TOGETHER = 8
 
 _add, _and, _at_most = instruction("add"), instruction("and_"), instruction("icmp_signed", "<=")
 
@@ -16,12 +18,12 @@ def promising_kernel() -> int:
         lowest, memory = Variable(flow.constant(math.inf, PANEL)), flow.stack(PANEL)
         with flow.range(0, panels) as panel:
             lowest.set(minimum(lowest.get(), values.load(panel * PANEL, PANEL)))
-        memory.store(0, lowest.get())
-        ranks = Variable(flow.constant(0.0, PANEL))
+        rough, ranks = lowest.get().convert("fptrunc", F32), Variable(flow.constant(0, PANEL, I32))
+        memory.store(0, rough)
         with flow.range(0, PANEL) as lane:
-            ranks.set(where(memory.load(lane) < lowest.get(), ranks.get() + 1, ranks.get()))
+            ranks.set(_add(ranks.get(), (memory.load(lane, 1, F32) < rough).convert("zext", I32)))
         # At least k values are no larger than the kth smallest of the lanes' minima.
-        cut = where(ranks.get() < k.as_float(), lowest.get(), -math.inf).reduce(maximum, 1)
+        cut = where(ranks.get().convert("sitofp", F64) < k.as_float(), lowest.get(), -math.inf).reduce(maximum, 1)
         with flow.range(0, panels) as panel:
             below = Lanes(flow.builder, (values.load(panel * PANEL, PANEL) <= cut).bits())
             before = hits.load(panel, 1, I64)
@@ -30,6 +32,22 @@ def promising_kernel() -> int:
         return panels
 
     return traced(("promising",), trace)
+
+
+def rank_kernel() -> int:
+    """`(dists, rows, count, ranks)`: how many pairs of distance and row come before each. It takes whole vectors."""
+
+    def trace(flow: Flow, dists: Integer, rows: Integer, count: Integer, ranks: Integer) -> Integer:
+        with flow.range(0, count, 2 * KEYS_TOGETHER) as first:
+            own, own_rows = dists.load(first, 2 * KEYS_TOGETHER), rows.load(first, 2 * KEYS_TOGETHER, I64)
+            before = Variable(own_rows.constant(0))
+            with flow.range(0, count) as at:
+                rival, is_higher = dists.load(at), _at_most(own_rows, rows.load(at, 1, I64))
+                before.set(_add(before.get(), ((rival < own) | ((rival == own) & ~is_higher)).convert("zext", I64)))
+            ranks.store(first, before.get())
+        return count
+
+    return traced(("rank",), trace)
 
 
 def tighten_kernel() -> int:
@@ -42,6 +60,21 @@ def tighten_kernel() -> int:
         return panels
 
     return traced(("tighten",), trace)
+
+
+def insert_kernel() -> int:
+    """`(keys, count, key)`: put a key into a sorted list without branching; returns the one that drops out."""
+
+    def trace(flow: Flow, keys: Integer, count: Integer, key: Lanes) -> Lanes:
+        before = Variable(flow.constant(-math.inf, KEYS_TOGETHER))
+        with flow.range(0, count, KEYS_TOGETHER) as first:
+            own = keys.load(first, KEYS_TOGETHER)
+            shifted = before.get().pick([*range(KEYS_TOGETHER - 1, 2 * KEYS_TOGETHER - 1)], own)
+            keys.store(first, minimum(own, maximum(shifted, key)))
+            before.set(own)
+        return maximum(before.get().pick([KEYS_TOGETHER - 1]), key)
+
+    return traced(("insert",), trace)
 
 
 def sieve_kernel() -> int:

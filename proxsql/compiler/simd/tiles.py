@@ -154,7 +154,7 @@ def distance_tile(measure: Measure, exponent: float, weighted: bool, skipping: b
     return traced_tile(("tile", measure, case, weighted, skipping), describe, measure.built_in)
 
 
-def _power_case(exponent: float) -> float | None:
+def power_case(exponent: float) -> float | None:
     return float(exponent) if exponent in (*_EXACT_POWERS, math.inf) else None
 
 
@@ -173,7 +173,7 @@ def _scaled_up(folder: Folder, sums: list[Lanes], total_weight: Lanes) -> Lanes:
 
 def power_tile(exponent: float, weighted: bool, skipping: bool) -> int:
     """Values are Σw|x−y|^p (the largest difference if p is infinite), or part of it once that passes the limits."""
-    case = _power_case(exponent)
+    case = power_case(exponent)
 
     def describe(flow: Flow, tile: TileFields) -> TileMaths:
         folder, total = Folder(flow, _power_fold(case), tile.exponent, skipping), tile.total_weight
@@ -209,7 +209,7 @@ def box_kernel(exponent: float, weighted: bool, skipping: bool) -> int:
     A box is its low corner, then its high one, with NaN where none of its rows has a value. When `skipping`, it must
     also have the least share of the row's known weight.
     """
-    case = _power_case(exponent)
+    case = power_case(exponent)
 
     def trace(flow: Flow, address: Integer, strip: Integer, box: Integer, least_share: Lanes) -> Integer:
         tile = TileFields(address)
@@ -234,7 +234,7 @@ def box_kernel(exponent: float, weighted: bool, skipping: bool) -> int:
 def limit_kernel(measure: Measure, exponent: float) -> int:
     """`(dist, exponent, slack)`: a value of `power_tile` above which a pair is certainly further than `dist`."""
     assert measure.norm is not None
-    reach, case = measure.norm.reach, _power_case(exponent)
+    reach, case = measure.norm.reach, power_case(exponent)
     tolerance = 1e-12 if measure.high < math.inf else 0.0
 
     def trace(flow: Flow, dist: Lanes, power: Lanes, slack: Lanes) -> Lanes:

@@ -4,6 +4,8 @@ Rows are centred and their directions rounded to 16 bits. Products of integers a
 proven lower bound.
 """
 
+import math
+
 import numpy as np
 
 from proxsql.compiler.simd import tiles
@@ -16,6 +18,7 @@ from proxsql.search.blocks import Tiled
 from proxsql.search.points import PointMap, norm_exponent
 from proxsql.search.strategy import Job, Limit, Unsuitable
 from proxsql.search.tiling import TileRows, Tiling, has_few_gaps, left_like
+from proxsql.search.waiting import Tightness
 
 _FROM_WIDTH = 6
 _FROM_PAIRS = 1 << 17
@@ -56,7 +59,9 @@ class Shortlist(Tiled):
 
     def tiling(self, job: Job) -> Tiling:
         measure, limit = job.comparison.measure, Limit()
+        tightness = Tightness(2 * self._error) if measure.low == -math.inf else None  # the dot product itself
         left = left_like(job.comparison, self._rows, lambda side: self._rounded(side, job.workers))
         if measure.norm is not None:
             limit = Limit(tiles.limit_kernel(measure, 2), 2.0, self._map.slack(max(left.longest, self._rows.longest)))
-        return Tiling(shortlist_tile(measure), left, self._rows, {"rounding": self._error}, limit)
+            tightness = Tightness(4 * self._error)
+        return Tiling(shortlist_tile(measure), left, self._rows, {"rounding": self._error}, limit, tightness)

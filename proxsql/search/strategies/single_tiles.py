@@ -11,6 +11,7 @@ from proxsql.search.blocks import Tiled
 from proxsql.search.points import norm_exponent
 from proxsql.search.strategy import Job, Limit
 from proxsql.search.tiling import Points, TileRows, Tiling, has_few_gaps, left_like
+from proxsql.search.waiting import Tightness
 
 _FROM_WIDTH = 6
 _SAMPLE = 64
@@ -41,12 +42,14 @@ class SingleTiles(Tiled):
     def tiling(self, job: Job) -> Tiling:
         comparison, exponent = job.comparison, norm_exponent(job.comparison)
         assert exponent is not None
+        rounding = (comparison.width + 2) * 2.0**-23
         return Tiling(
             tiles.single_tile(exponent),
             left_like(comparison, self._rows, _rounded),
             self._rows,
-            {"rounding": (comparison.width + 2) * 2.0**-23},
+            {"rounding": rounding},
             Limit(tiles.limit_kernel(comparison.measure, exponent), exponent, _slack(comparison)),
+            Tightness(stretch=(1 - rounding) ** -2 - 1) if rounding < 0.5 else None,
         )
 
 
