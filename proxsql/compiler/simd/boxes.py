@@ -15,7 +15,7 @@ from proxsql.compiler.addresses import layout
 from proxsql.compiler.simd.fields import Fields
 from proxsql.compiler.simd.flow import Flow, Integer, Variable, traced
 from proxsql.compiler.simd.lanes import I1, I64, Lanes, instruction, maximum, minimum, multiply_add, where
-from proxsql.compiler.simd.tiles import PANEL, _power_case
+from proxsql.compiler.simd.tiles import PANEL, power_case
 from proxsql.maths.model import LARGEST
 
 SIEVES = 3
@@ -143,7 +143,7 @@ def value_kernel(valuing: Valuing) -> int:
 
     A value of NaN rules nothing out, and becomes the floor.
     """
-    valuing = valuing._replace(p=_power_case(valuing.p) or 0.0)
+    valuing = valuing._replace(p=power_case(valuing.p) or 0.0)
 
     def trace(flow: Flow, address: Integer, node: Integer, values: Integer) -> Integer:
         probe, cell, hits = Fields(address, PROBE), node * PANEL, Variable(flow.constant(0, 1, I64))
