@@ -64,14 +64,14 @@ class Tiled(Strategy):
     def search(self, job: Job) -> Plan:
         tiling = self.tiling(job)
         left = self.right if job.left is job.right else self.in_order(job, job.left, tiling.left)
-        sizes, closing = (tiling.left.sizes_of(left.rows), self._right_sizes), []
+        sizes, later = (tiling.left.sizes_of(left.rows), self._right_sizes), []
         workspace = for_searching(tiling.workspace(*sizes), job)
         workspace.update(**self.options(job))
         if tiling.tightness and WaitingLists.pay(job):
             lists = WaitingLists(job, tiling.tightness, *sizes)
             workspace.update(hold=lists.hold, lists=lists.record.address)
-            closing = lists.closing()
-        return Plan(left, block_tasks(job, partial(search_blocks, workspace), tiled=True), tiling.limit, closing)
+            later = [lists.closing()]
+        return Plan(left, block_tasks(job, partial(search_blocks, workspace), tiled=True), tiling.limit, later)
 
 
 def block_tasks(job: Job, kernel: BlockKernel, *, tiled: bool, groups: np.ndarray | None = None) -> list[Task]:

@@ -19,7 +19,7 @@ _TRANSPOSED_TOGETHER = 32  # positions, so that the lines being written stay in 
 WORKSPACE = layout(
     "address kernel left right pack_left pack_right row_bytes "  # tables of rows, and the bytes of a packed one
     "left_sizes right_sizes no_limits "  # sizes are by slot, and padded to whole panels
-    "values packed run_length transposed "  # room for a tile's values, a run of columns, and the strip as one panel
+    "values packed run_length "  # room for a tile's values, and for a run of columns
     "exact rules_out "  # values are the distances to the last bit; a function that can tell a chunk is too far
     "hold lists "  # the function and record of `WaitingLists`, if hits are to wait
     "take_hits promising rank tighten sieve",
@@ -38,7 +38,7 @@ def with_buffers(template: Record) -> Record:
     workspace, row_bytes = template.copy(), int(template.value["row_bytes"])
     strip_bytes = -(-STRIP * row_bytes // 64) * 64
     memory = np.empty(
-        64 + 8 * STRIP * (CHUNK + CHUNK // PANEL + 1) + 2 * strip_bytes + run_length(row_bytes) * row_bytes, np.uint8
+        64 + 8 * STRIP * (CHUNK + CHUNK // PANEL + 1) + strip_bytes + run_length(row_bytes) * row_bytes, np.uint8
     )
     values = (memory.ctypes.data + 63) & -64
     hits = values + 8 * STRIP * CHUNK
@@ -46,9 +46,7 @@ def with_buffers(template: Record) -> Record:
     targets = np.arange(values, hits, 8 * CHUNK)
     tile = workspace.value["tile"]
     tile["hits"], tile["strip"], tile["targets"] = hits, strip, targets.ctypes.data
-    workspace.update(
-        address=workspace.address, values=values, transposed=strip + strip_bytes, packed=strip + 2 * strip_bytes
-    )
+    workspace.update(address=workspace.address, values=values, packed=strip + strip_bytes)
     return workspace.keeping((template, memory, targets))
 
 
@@ -100,14 +98,9 @@ def pack_panels(workspace: Any, rows: int, count: int, target: int) -> None:
 
 
 @inline
-def tile_address(workspace: Any) -> int:
-    return workspace.address + _AT_TILE
-
-
-@inline
 def run_tile(workspace: Any, panels: int, first_row: int, first_column: int, columns: int) -> bool:
     """Compare the packed strip with packed columns, under the tile's limits; True if there is any hit."""
     tile = workspace.tile
     tile.panels, tile.panel_count = panels, panel_count(columns)
     tile.row_sizes, tile.column_sizes = workspace.left_sizes + 8 * first_row, workspace.right_sizes + 8 * first_column
-    return call_int(workspace.kernel, tile_address(workspace)) != 0
+    return call_int(workspace.kernel, workspace.address + _AT_TILE) != 0

@@ -97,8 +97,7 @@ class ReadySearch:
         if spans and count:
             self.record.update(left_spans=left.spans(spans.left), right_spans=right.spans(spans.right))
         self.stages = [self._own_copies(), plan.tasks] if own_copies else [plan.tasks]
-        if plan.closing:
-            self.stages.append(plan.closing)
+        self.stages += plan.later
 
     @property
     def most(self) -> int:

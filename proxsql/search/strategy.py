@@ -66,7 +66,7 @@ class Plan(NamedTuple):
     left: Slots  # the job's left rows, in any order within each group
     tasks: Sequence[Task]
     limit: Limit = Limit()
-    closing: Sequence[Task] = ()  # a kNN search runs these once all the others have ended
+    later: Sequence[Sequence[Task]] = ()  # stages that each begin once the one before has ended
 
 
 class Unsuitable(Exception):

@@ -5,15 +5,7 @@ from typing import Any
 
 from proxsql.compiler.simd.flow import Flow, Integer, Variable, traced
 from proxsql.compiler.simd.fold import bounded
-from proxsql.compiler.simd.lanes import (
-    F64,
-    I8,
-    I16,
-    I32,
-    Lanes,
-    instruction,
-    multiply_add,
-)
+from proxsql.compiler.simd.lanes import F64, I8, I16, I32, Lanes, instruction, multiply_add
 from proxsql.compiler.simd.tiles import PANEL, QUANTUM, ROWS_IN_REGISTERS, TileFields, TileMaths, traced_tile
 from proxsql.maths.model import Maths, Measure
 

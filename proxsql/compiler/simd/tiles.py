@@ -8,6 +8,7 @@ import math
 import operator
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -16,16 +17,7 @@ from proxsql.compiler.addresses import layout
 from proxsql.compiler.cache import TARGET_FEATURES
 from proxsql.compiler.simd.flow import Flow, Integer, Variable, traced
 from proxsql.compiler.simd.fold import Folder, bounded
-from proxsql.compiler.simd.lanes import (
-    F32,
-    F64,
-    I64,
-    Lanes,
-    instruction,
-    maximum,
-    minimum,
-    where,
-)
+from proxsql.compiler.simd.lanes import F32, F64, I64, Lanes, instruction, maximum
 from proxsql.maths.model import Fold, Measure
 
 STRIP = 8
@@ -166,7 +158,7 @@ def _power_fold(case: float | None) -> Fold:
     return Fold(lambda x, y: (x - y if case % 2 == 0 else abs(x - y)) ** case)
 
 
-def _scaled_up(folder: Folder, sums: list[Lanes], total_weight: Lanes) -> Lanes:
+def _scaled_up(folder: Folder, total_weight: Lanes, sums: list[Lanes]) -> Lanes:
     """A norm's power, as if the positions that were skipped differed like the others."""
     return sums[0] * (total_weight / sums[1]) if folder.skipping and not folder.fold.largest else sums[0]
 
@@ -177,7 +169,7 @@ def power_tile(exponent: float, weighted: bool, skipping: bool) -> int:
 
     def describe(flow: Flow, tile: TileFields) -> TileMaths:
         folder, total = Folder(flow, _power_fold(case), tile.exponent, skipping), tile.total_weight
-        maths = _folding(folder, tile, weighted, lambda sums: _scaled_up(folder, sums, total))
+        maths = _folding(folder, tile, weighted, partial(_scaled_up, folder, total))
         return replace(maths, abandon_every=0 if skipping else 16)
 
     return traced_tile(("power", case, weighted, skipping), describe)
@@ -201,34 +193,6 @@ def single_tile(exponent: float) -> int:
         )
 
     return traced_tile(("single", float(exponent)), describe)
-
-
-def box_kernel(exponent: float, weighted: bool, skipping: bool) -> int:
-    """`(TILE, strip transposed, box, least share)`: a bit for each row whose limit a row in the box may be within.
-
-    A box is its low corner, then its high one, with NaN where none of its rows has a value. When `skipping`, it must
-    also have the least share of the row's known weight.
-    """
-    case = power_case(exponent)
-
-    def trace(flow: Flow, address: Integer, strip: Integer, box: Integer, least_share: Lanes) -> Integer:
-        tile = TileFields(address)
-        folder, width, weights = Folder(flow, _power_fold(case), tile.exponent, skipping), tile.width, tile.weights
-        running, known = folder.start(STRIP), Variable(flow.constant(0.0, STRIP))
-        with flow.range(0, width) as position:
-            x, low, high = strip.load(position * STRIP, STRIP), box.load(position), box.load(width + position)
-            nearest, weight = minimum(maximum(x, low), high), weights.load(position) if weighted else None
-            if skipping:
-                nearest = where(low.unordered(low), low, nearest)
-                known.set(known.get() + where(x.unordered(x), 0.0, 1.0 if weight is None else weight))
-            folder.add(running, x, nearest, weight, None)
-        sums = [variable.get() for variable in running]
-        ruled_out = _scaled_up(folder, sums, tile.total_weight) > tile.row_limits.load(0, STRIP)
-        if skipping:
-            ruled_out = ruled_out | (sums[1] < known.get() * least_share)
-        return Integer(flow.builder, (~ruled_out).bits())
-
-    return traced(("box", case, weighted, skipping), trace)
 
 
 def limit_kernel(measure: Measure, exponent: float) -> int:
