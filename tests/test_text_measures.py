@@ -42,6 +42,14 @@ def test_lengths_around_each_word_of_bits(engine, measure):
             assert_close(scalar(engine, f"{measure}_sim", a, b), [None if d is None else 1 - d for d in distances])
 
 
+@pytest.mark.parametrize("measure", BY_CHARACTER)
+def test_many_texts_of_few_lengths(measure):
+    """They fill whole groups of lanes, and the long text interrupts the loop while other groups wait."""
+    cases = [*pairs([3, 64, 70] * 20, ["abc"]), ("a" * 2100, "ab"), ("ab", "ba")]
+    found = scalar("polars", f"{measure}_dist", *zip(*cases, strict=True))
+    assert_close(found, [expected(measure, *case) for case in cases])
+
+
 _TEXTS = st.text(max_size=140) | st.text("ae\u0301\u0323é\u1100\u1161가👩\u200d💻\0", max_size=140)
 
 

@@ -62,8 +62,8 @@ def span(column: Any, row: int) -> tuple[Any, Any]:
         short_ends = view(column.rows + 4 * row, np.int32, 2)
         return column.offset + short_ends[0], np.int64(short_ends[1] - short_ends[0])
     string = column.rows + 16 * row
-    length = np.int64(view(string, np.uint32, 1)[0])
-    return (string + 4 if length <= 12 else view(string + 8, np.int64, 1)[0]), length
+    length, apart = np.int64(view(string, np.uint32, 1)[0]), view(string + 8, np.int64, 1)[0]
+    return string + 4 + (length > 12) * (apart - string - 4), length  # a branch would often be mispredicted
 
 
 @helper

@@ -1,4 +1,4 @@
-"""A text measure for one pair of any lengths. Comparing a word's characters at once needs no table, in any script."""
+"""A text measure for unrelated pairs. Comparing a word's characters at once needs no table, in any script."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +15,8 @@ from proxsql.maths.model import Measure
 
 _WORD = 64
 _MOST_COLUMNS = 512  # against a single word
+PAIRS = 16  # in a group
+LONGEST_A, LONGEST_B = _WORD, 2 * _WORD  # in a group
 
 
 def _zeroed(flow: Flow, size: Integer) -> Integer:
@@ -23,11 +25,52 @@ def _zeroed(flow: Flow, size: Integer) -> Integer:
     return Integer(flow.builder, flow.builder.ptrtoint(memory, I64))
 
 
+def _matches(characters: Lanes, text: Integer, position: Integer) -> Bits:
+    """A bit for each of the characters that equals the text's at this position."""
+    count = len(characters)
+    equal = Bits(characters).truths("==", Bits(text.load(position, 1, characters.value.type.element).spread(count)))
+    return Bits(equal.convert("bitcast", ir.IntType(count), 1))
+
+
+def _answer(measure: Measure, pair: Pair, similarity: Integer) -> Lanes:
+    scan: Any = measure.maths
+    counts = [each.as_float() for each in (pair.a_length, pair.b_length, *scan.count(pair))]
+    return bounded(measure, scan.finish(*counts), similarity)
+
+
+def text_group_kernel(measure: Measure) -> int:
+    """`(pairs, count, b's length, similarity)` for up to `PAIRS` pairs of bytes whose b's are equally long.
+
+    A pair is four words: a, its length, b, and the address for the answer. One scan spends most of its time waiting for
+    its previous step, so a lane for each pair costs little more than one pair does.
+    """
+
+    def trace(flow: Flow, pairs: Integer, count: Integer, b_length: Integer, similarity: Integer) -> Integer:
+        table, answers = flow.stack(LONGEST_B * PAIRS), flow.stack(PAIRS)
+        with flow.range(0, count) as lane:
+            a, a_length, b = (pairs.load_integer(lane * 4 + word) for word in range(3))
+            characters = load_characters(flow, a, a_length, LONGEST_A, I8)
+            with flow.range(0, b_length) as position:
+                table.store(position * PAIRS + lane, _matches(characters, b, position).lanes)
+        lengths = Bits(pairs.load(0, 4 * PAIRS, I64).pick([*range(1, 4 * PAIRS, 4)]))
+
+        def match_at(position: Integer) -> Bits:
+            return Bits(table.load(position * PAIRS, PAIRS, I64)) & lengths.low_bits()
+
+        notes = flow.stack(LONGEST_B * PAIRS // 8), flow.stack(PAIRS)
+        pair = Pair(flow, lengths, b_length, None, lambda word: match_at, *notes, I8)
+        answers.store(0, _answer(measure, pair, similarity))
+        with flow.range(0, count) as lane:
+            pairs.load_integer(lane * 4 + 3).store(0, answers.load(lane))
+        return count
+
+    return traced(("text_group", measure), trace)
+
+
 def text_pair_kernel(measure: Measure, unit_bytes: int = 4) -> int:
     """`(a, a's length, b, b's length, similarity)`, for characters of 4 bytes or of 1."""
-    scan: Any = measure.maths
     unit = ir.IntType(8 * unit_bytes)
-    widths = (_WORD, 2 * _WORD) if unit_bytes == 1 else (_WORD // 2, _WORD, 2 * _WORD)
+    widths = (2 * _WORD,) if unit_bytes == 1 else (_WORD // 2, _WORD, 2 * _WORD)  # shorter bytes go in groups
 
     def trace(flow: Flow, x: Integer, x_length: Integer, y: Integer, y_length: Integer, similarity: Integer) -> Lanes:
         builder, result = flow.builder, Variable(flow.constant(0.0))
@@ -35,7 +78,8 @@ def text_pair_kernel(measure: Measure, unit_bytes: int = 4) -> int:
         longer = x_length + y_length - shorter
         # The longer text lies along the bits, which leaves fewer columns, unless the shorter saves a second word.
         saves_word = builder.and_(shorter < _WORD + 1, builder.not_(longer < _WORD + 1))
-        swap = builder.xor(x_length < y_length, builder.and_(saves_word, longer < _MOST_COLUMNS + 1))
+        saves_word = builder.and_(saves_word, longer < (_MOST_COLUMNS + 1 if _WORD in widths else 0))
+        swap = builder.xor(x_length < y_length, saves_word)
         a, a_length = chosen(swap, y, x), chosen(swap, y_length, x_length)
         b, b_length = chosen(swap, x, y), chosen(swap, x_length, y_length)
 
@@ -45,20 +89,12 @@ def text_pair_kernel(measure: Measure, unit_bytes: int = 4) -> int:
 
             def matcher(word: Integer) -> Callable[[Integer], Bits]:
                 known = a_length - word * width
-                characters = Bits(load_characters(flow, a + word * (width * unit_bytes), known, width, unit))
+                characters = load_characters(flow, a + word * (width * unit_bytes), known, width, unit)
                 inside = length.like(known).low_bits()
+                return lambda position: _matches(characters, b, position).resized(element) & inside
 
-                def match_at(position: Integer) -> Bits:
-                    equal = characters.truths("==", Bits(b.load(position, 1, unit).spread(width)))
-                    return Bits(equal.convert("bitcast", ir.IntType(width), 1)).resized(element) & inside
-
-                return match_at
-
-            counts = [
-                each.as_float()
-                for each in scan.count(Pair(flow, length, b_length, words, matcher, column_notes, word_notes, I8))
-            ]
-            result.set(bounded(measure, scan.finish(a_length.as_float(), b_length.as_float(), *counts), similarity))
+            pair = Pair(flow, length, b_length, words, matcher, column_notes, word_notes, I8)
+            result.set(_answer(measure, pair, similarity))
 
         notes = flow.stack(_MOST_COLUMNS // 8), flow.stack(2)
         with flow.block() as leave_if:
