@@ -1,5 +1,7 @@
 """The ways to name vectors in Polars, and its layouts."""
 
+import pickle
+
 import numpy as np
 import polars as pl
 import polars.selectors as cs
@@ -28,14 +30,20 @@ def select(request):
 
 
 @pytest.mark.parametrize(
-    "a", ["listed", "struct", pl.col("listed"), ["a1", "a2"], cs.matches(r"^a\d"), cs.list()], ids=str
+    "a",
+    ["listed", "struct", pl.col("listed"), ["a1", "a2"], cs.matches(r"^a\d"), cs.list()],
+    ids=["name", "struct", "expression", "names", "selector", "lone selector"],
 )
-@pytest.mark.parametrize("b", ["array", ["b1", pl.col("b2") + 0], cs.starts_with("b")], ids=str)
+@pytest.mark.parametrize(
+    "b", ["array", ["b1", pl.col("b2") + 0], cs.starts_with("b")], ids=["name", "mixed list", "selector"]
+)
 def test_columns(select, a, b):
     assert select(ROWS, px.euclidean_dist(a, b)).to_list() == [5, 0, None]
 
 
-@pytest.mark.parametrize("query", [[1, 1], (1.0, 1), np.ones(2, np.float32), pl.Series([1, 1])], ids=repr)
+@pytest.mark.parametrize(
+    "query", [[1, 1], (1.0, 1), np.ones(2, np.float32), pl.Series([1, 1])], ids=lambda query: type(query).__name__
+)
 def test_a_literal_vector(select, query):
     assert select(ROWS, px.manhattan_dist("array", query)).to_list() == [5, 0, 0]
     assert select(ROWS, px.manhattan_dist(query, "listed", missing="skip")).to_list() == [2, 0, 0]
@@ -93,6 +101,14 @@ def test_inside_groups_filters_and_joins():
     assert len(close) == (cdist(rows, rows) < 1).sum()
     first = frame.select(px.euclidean_dist("v", pl.col("v").first()).over("g")).collect().to_series()
     np.testing.assert_allclose(first, np.linalg.norm(rows - rows[np.arange(30) % 2], axis=1))
+
+
+def test_a_serialised_query_runs_and_names_bad_input():
+    query = pl.LazyFrame({"v": [[3.0, 4.0]] * 20}).select(px.euclidean_dist("v", [0, 0]))
+    assert pickle.loads(pickle.dumps(query)).collect().to_series().to_list() == [5] * 20
+    query = pl.LazyFrame({"v": [[3.0, 4.0]] * 20 + [[np.inf, 0.0]]}).select(px.euclidean_dist("v", [0, 0]))
+    with pytest.raises(proxsql.ProxsqlError, match=r"euclidean_dist: .*inf"):
+        pickle.loads(pickle.dumps(query)).collect()
 
 
 def test_a_lazy_result_waits_streams_and_takes_pushdowns():
