@@ -249,6 +249,16 @@ def test_the_float_type_does_not_change_the_number(engine, name):
     assert scalar(engine, f"{name}_dist", a, b) == scalar(engine, f"{name}_dist", a, b.astype(float)) == expected
 
 
+@pytest.mark.parametrize("width", [3, 8, 21])
+def test_mahalanobis_of_a_lopsided_matrix(engine, width):
+    rng = np.random.default_rng(4)
+    matrix, (a, b) = rng.random((width, width)) + width * np.eye(width), rng.normal(size=(2, 30, width))
+    expected = np.sqrt(np.einsum("ni,ij,nj->n", a - b, matrix, a - b))
+    for scale in (1, 1e-90):  # the second leaves the quick kernel's range
+        found = scalar(engine, "mahalanobis_dist", a * scale, b * scale, third=matrix)
+        np.testing.assert_allclose(found, expected * scale, 1e-12)
+
+
 @pytest.mark.parametrize("name", SETS)
 def test_sets(engine, name):
     rng = np.random.default_rng(3)

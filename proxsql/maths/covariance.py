@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from proxsql.errors import ProxsqlError
 from proxsql.maths.differences import ROOT_OF_SQUARES
-from proxsql.maths.model import REJECTED, Coefficients, Loop, Measure, Norm, Rescale
+from proxsql.maths.model import REJECTED, Coefficients, Loop, Measure, Norm, Quadratic, Rescale
 from proxsql.maths.registry import declare
-from proxsql.maths.sums import quadratic_form
 
 _WORST_CONDITION = 1e12
 
@@ -47,14 +47,11 @@ def _whiten(rows: np.ndarray, inverse: np.ndarray) -> np.ndarray:
     return (rows * scales) @ np.linalg.cholesky(correlations)
 
 
-def _mahalanobis(a: np.ndarray, b: np.ndarray, inverse: np.ndarray) -> float:
+def _mahalanobis_with_care(a: np.ndarray, b: np.ndarray, inverse: np.ndarray) -> float:
     width = known = len(a)
     apart = np.empty(width)
     for i in range(width):
         apart[i] = a[i] - b[i]
-    square = quadratic_form(inverse, apart)
-    if 1e-100 < square < 1e100:  # no gap, and nothing to rescale
-        return math.sqrt(square)
     for gap in range(width):
         if np.isnan(apart[gap]):
             # Eliminating a skipped position leaves the inverse covariance of the others.
@@ -71,11 +68,15 @@ def _mahalanobis(a: np.ndarray, b: np.ndarray, inverse: np.ndarray) -> float:
         largest = max(largest, abs(apart[i]))
     if largest == 0:
         return 0.0
-    size = 0.0
+    size = square = 0.0
     for i in range(width):
         apart[i] /= largest
         size += abs(inverse[i * width + i]) * apart[i] * apart[i]
-    square = quadratic_form(inverse, apart)
+    for i in range(width):
+        line = 0.0
+        for j in range(width):
+            line += inverse[i * width + j] * apart[j]
+        square += apart[i] * line
     if square < -1e-9 * size:
         return REJECTED
     return largest * math.sqrt(max(square, 0.0) * (width / known))
@@ -95,16 +96,20 @@ declare(
         additive=2,
     )
 )
+_mahalanobis = partial(
+    Measure,
+    family="numeric",
+    formula="√((x−y)ᵀ VI (x−y)), for the inverse covariance VI",
+    metric=True,
+    coefficients=Coefficients("inverse covariance", square=True, fit=_inverse),
+    rescale=Rescale.DIFFERENCE,
+    degree=1,
+    norm=Norm(2, embed=_whiten, from_square=ROOT_OF_SQUARES.finish),
+)
 declare(
-    Measure(
+    _mahalanobis(
         "mahalanobis",
-        "numeric",
-        "√((x−y)ᵀ VI (x−y)), for the inverse covariance VI",
-        Loop(_mahalanobis),
-        metric=True,
-        coefficients=Coefficients("inverse covariance", square=True, fit=_inverse),
-        rescale=Rescale.DIFFERENCE,
-        degree=1,
-        norm=Norm(2, embed=_whiten, from_square=ROOT_OF_SQUARES.finish),
+        maths=Quadratic(ROOT_OF_SQUARES.finish),
+        when_unsure=_mahalanobis("mahalanobis_with_care", maths=Loop(_mahalanobis_with_care)),
     )
 )

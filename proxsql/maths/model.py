@@ -73,6 +73,13 @@ class Loop:
 
 
 @dataclass(frozen=True)
+class Quadratic:
+    """A finish over (a − b)ᵀM(a − b), where M is the coefficients. Rows with gaps are left to `when_unsure`."""
+
+    finish: Maths
+
+
+@dataclass(frozen=True)
 class Norm:
     """Declares that the distance grows with the p-norm between the embedded rows, so trees and shortlists apply."""
 
@@ -120,7 +127,7 @@ class Measure:
     name: str
     family: str  # its kind of input, which names an encoding
     formula: str
-    maths: Fold | Loop | Any  # a kind of input may have its own way to write maths
+    maths: Fold | Loop | Quadratic | Any  # a kind of input may have its own way to write maths
     aliases: tuple[str, ...] = ()
     low: float = 0.0
     high: float = math.inf

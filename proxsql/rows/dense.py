@@ -8,7 +8,7 @@ from numba import types
 from proxsql.compiler.addresses import call_float, view
 from proxsql.compiler.jit import inline
 from proxsql.compiler.simd.pairs import Variant, pair_kernel
-from proxsql.maths.model import Fold, Measure
+from proxsql.maths.model import Loop, Measure
 from proxsql.rows.base import AT_TRAITS, SCORER, Rows, of_two_rows, overlap_of
 
 
@@ -21,7 +21,7 @@ class DenseRows(Rows):
         variant = Variant(*elements, weighted, gaps and measure.prepare is None)
         return {
             "distance": of_two_rows(_distance),
-            "pair": pair_kernel(measure, variant) if isinstance(measure.maths, Fold) or not gaps else 0,
+            "pair": pair_kernel(measure, variant) if not (gaps and isinstance(measure.maths, Loop)) else 0,
         }
 
     def overlap_kernel(self) -> int:

@@ -12,7 +12,7 @@ from proxsql.rows.slow_path import TRAITS
 
 ROLES = ("a", "b", "p", "w", "spread", "missing")
 CALL = layout(
-    "batch compare_unusual_row loads_all packed skips square undefined",
+    "batch pair compare_unusual_row loads_all packed skips square undefined",
     "found expected",
     traits=TRAITS,
     **dict.fromkeys(ROLES, COLUMN),

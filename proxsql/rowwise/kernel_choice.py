@@ -8,13 +8,11 @@ from proxsql.columns.buffers import PACKED
 from proxsql.compiler.addresses import Record
 from proxsql.compiler.jit import entry_point
 from proxsql.compiler.simd.batches import batch_kernel
-from proxsql.compiler.simd.pairs import ELEMENTS, Variant
+from proxsql.compiler.simd.pairs import ELEMENTS, Variant, pair_kernel
 from proxsql.encodings.registry import encoding_of
-from proxsql.maths.model import Fold, Function
+from proxsql.maths.model import Fold, Function, Loop
 from proxsql.rows.slow_path import traits_of
-from proxsql.rowwise.arguments import (
-    CALL,
-)
+from proxsql.rowwise.arguments import CALL
 from proxsql.rowwise.unusual_rows import compare_unusual_row
 
 
@@ -27,13 +25,14 @@ def call_for(function: Function, elements: dict[str, str]) -> Record:
 def _blank_call(function: Function, element_of_role: tuple[tuple[str, str], ...]) -> Record:
     measure, elements = function.measure, dict(element_of_role)
     packed = elements.get("a") in PACKED and elements.get("b") in PACKED and "w" not in elements
-    loads_all = measure.prepare is not None or not isinstance(measure.maths, Fold)
+    loads_all = measure.prepare is not None or isinstance(measure.maths, Loop)
     a, b = (elements[role] if elements[role] in ELEMENTS and not loads_all else "float64" for role in "ab")
     variant = Variant(a, b, weighted=packed or "w" in elements)
     return Record(
         CALL,
         traits=traits_of(measure, weighted="w" in elements, similarity=function.similarity),
         batch=batch_kernel(measure, variant) if isinstance(measure.maths, Fold) else 0,
+        pair=0 if isinstance(measure.maths, Fold) else pair_kernel(measure, variant),
         compare_unusual_row=entry_point(
             ("compare_unusual_row",), types.int64(*[types.int64] * 3), lambda: compare_unusual_row
         ),

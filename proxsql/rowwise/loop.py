@@ -16,7 +16,7 @@ from proxsql.columns.faults import Fault
 from proxsql.compiler.addresses import Record, address_of, aligned, call_float, call_int, scratch, view
 from proxsql.compiler.jit import entry_point, helper, inline
 from proxsql.compiler.simd.pairs import GROUP
-from proxsql.maths.model import LARGEST, REJECTED
+from proxsql.maths.model import LARGEST
 from proxsql.rows.counts import COUNT_PATTERN, count_bytes
 from proxsql.rows.slow_path import FLOOR, first_violation
 from proxsql.rowwise.arguments import (
@@ -189,8 +189,7 @@ def _compare_batch(call: Any, address: int, first: int, count: int, pool: int, r
     if not call.batch:
         for i in range(count):
             a, b, c = table[i], table[_BATCH + i], table[3 * _BATCH + i]
-            out[i] = call_float(call.traits.pair, a, b, n[i], 0, c, p, FLOOR, similarity) if n[i] else np.nan
-            out[i] = np.nan if out[i] == REJECTED else out[i]
+            out[i] = call_float(call.pair, a, b, n[i], 0, c, p, FLOOR, similarity) if n[i] else np.nan
         return True
     padded = (count + GROUP - 1) // GROUP * GROUP
     for i in range(count, padded):
@@ -211,15 +210,16 @@ def _compare_rows(address: int, count: int, out: int) -> int:
             longest = max(longest, _longest(column, count))
     at_once = max(min(_POOL // longest, _MOST_COEFFICIENTS // max(_longest(call.spread, count), 1), _BATCH), 1)
     at_once -= at_once % GROUP if at_once > GROUP else 0
-    pool = np.empty(at_once * (3 * longest + _longest(call.spread, count) + 1))  # the coefficients come last
+    memory = np.empty(at_once * (3 * longest + _longest(call.spread, count)) + 16)  # the coefficients come last
+    pool = aligned(address_of(memory))
     for first in range(0, count, at_once):
         answers = view(out + 8 * first, np.float64, min(at_once, count - first))
-        any_unusual = _compare_batch(call, address, first, len(answers), address_of(pool), at_once * longest, answers)
+        any_unusual = _compare_batch(call, address, first, len(answers), pool, at_once * longest, answers)
         for i in range(len(answers) if any_unusual else 0):
             if answers[i] != answers[i]:
                 fault = call_int(call.compare_unusual_row, address, first + i, out + 8 * (first + i))
                 if fault != Fault.NONE:
                     return fault
                 call.undefined += answers[i] != answers[i]
-    pool[0] = 0.0  # keeps the memory alive until here
+    memory[0] = 0.0  # keeps it alive until here
     return Fault.NONE.value

@@ -27,7 +27,7 @@ def _combine_across(rows: list[Lanes], combine: Callable[..., Lanes]) -> Lanes:
 
 def _transposed(sums: Sums, side: int, start: Integer, width: int) -> list[Lanes]:
     """Each position of a group of adjacent rows."""
-    block = sums.read(side, start, 0, width * GROUP)
+    block = sums.variant.read(side, start, 0, width * GROUP)
     return [block.pick([*range(position, width * GROUP, width)]) for position in range(width)]
 
 
@@ -61,7 +61,7 @@ def _across_narrow_rows(
     starts = [table.load_integer(first) for table in tables]
     regular, repeated = n.steps_by(first, GROUP, 0), [table.steps_by(first, GROUP, 0) for table in tables]
     for side, table in enumerate(tables):
-        adjacent = table.steps_by(first, GROUP, width * sums.item_bytes(side))
+        adjacent = table.steps_by(first, GROUP, width * sums.variant.item_bytes(side))
         regular = flow.builder.and_(regular, flow.builder.or_(adjacent, repeated[side]))
     with flow.builder.if_then(flow.builder.and_(regular, width < WIDE)):
         for size in range(1, WIDE):
@@ -71,7 +71,7 @@ def _across_narrow_rows(
                     with flow.builder.if_else(repeated[side]) as (one_row, many_rows):
                         with one_row:
                             for position, column in enumerate(columns[side]):
-                                column.set(sums.read(side, start, position, 1))
+                                column.set(sums.variant.read(side, start, position, 1))
                         with many_rows:
                             for column, lanes in zip(columns[side], _transposed(sums, side, start, size), strict=True):
                                 column.set(lanes)
@@ -143,14 +143,14 @@ def matrix_rows_kernel(measure: Measure, variant: Variant, width: int, forms: tu
         any_nan = Variable(flow.constant(0, GROUP, I1))
 
         def start(side: int, row: Integer) -> Integer:
-            return (a, b)[side] + row * n * (0 if forms[side] == "one row" else sums.item_bytes(side))
+            return (a, b)[side] + row * n * (0 if forms[side] == "one row" else variant.item_bytes(side))
 
         def positions(side: int, first: Integer) -> list[Lanes]:
             if forms[side] == "columns":
-                return [sums.read(side, (a, b)[side].load_integer(at), first, GROUP) for at in range(narrow)]
+                return [variant.read(side, (a, b)[side].load_integer(at), first, GROUP) for at in range(narrow)]
             if forms[side] == "one row":
-                return [sums.read(side, start(side, first), position, 1).spread(GROUP) for position in range(narrow)]
-            start(side, first).prefetch(narrow * GROUP * sums.item_bytes(side))
+                return [variant.read(side, start(side, first), position, 1).spread(GROUP) for position in range(narrow)]
+            start(side, first).prefetch(narrow * GROUP * variant.item_bytes(side))
             return _transposed(sums, side, start(side, first), narrow)
 
         with flow.range(0, count, GROUP) as next_row:

@@ -12,8 +12,8 @@ from proxsql.compiler.addresses import view
 from proxsql.compiler.jit import allocating, entry_point
 from proxsql.compiler.simd.flow import Flow, Index, Integer, Variable, traced
 from proxsql.compiler.simd.fold import Folder, for_each_case, outside
-from proxsql.compiler.simd.lanes import F32, F64, I8, I16, I32, Lanes, where
-from proxsql.maths.model import Domain, Fold, Loop, Measure
+from proxsql.compiler.simd.lanes import F32, F64, I8, I16, I32, Lanes, multiply_add, where
+from proxsql.maths.model import Domain, Fold, Loop, Measure, Quadratic
 
 # These fix the order of additions on every machine: one by one below `WIDE`, else by `_LANES` and then by `GROUP`.
 WIDE = 9
@@ -29,6 +29,14 @@ class Variant(NamedTuple):
     b: str = "float64"
     weighted: bool = False
     skipping: bool = False
+
+    def item_bytes(self, side: int) -> int:
+        return np.dtype(str(self[side])).itemsize
+
+    def read(self, side: int, row: Integer, index: Index, count: int, mask: Lanes | None = None) -> Lanes:
+        name = str(self[side])
+        lanes = row.load(index, count, ELEMENTS[name], mask)
+        return lanes if name == "float64" else lanes.convert({"f": "fpext", "i": "sitofp", "u": "uitofp"}[name[0]], F64)
 
 
 @dataclass(frozen=True)
@@ -46,14 +54,6 @@ class Sums:
     def start(self, lanes: int) -> list[Variable]:
         extras = self.variant.weighted + self._checks
         return self.folder.start(lanes) + [Variable(self.folder.flow.constant(0.0, lanes)) for _ in range(extras)]
-
-    def item_bytes(self, side: int) -> int:
-        return np.dtype(str(self.variant[side])).itemsize
-
-    def read(self, side: int, row: Integer, index: Index, count: int, mask: Lanes | None = None) -> Lanes:
-        name = str(self.variant[side])
-        lanes = row.load(index, count, ELEMENTS[name], mask)
-        return lanes if name == "float64" else lanes.convert({"f": "fpext", "i": "sitofp", "u": "uitofp"}[name[0]], F64)
 
     def add(
         self, sums: list[Variable], x: Lanes, y: Lanes, w: Lanes | None, c: Lanes | None, mask: Lanes | None
@@ -75,7 +75,7 @@ class Sums:
 
         def add(sums: list[Variable], index: Integer, mask: Lanes | None = None) -> None:
             lanes = len(sums[0].get())
-            x, y = self.read(0, a, index, lanes, mask), self.read(1, b, index, lanes, mask)
+            x, y = (self.variant.read(side, row, index, lanes, mask) for side, row in enumerate((a, b)))
             weights = w.load(index, lanes, F64, mask) if self.variant.weighted else None
             self.add(sums, x, y, weights, c.load(index, lanes, F64, mask) if self.folder.needs_c else None, mask)
 
@@ -96,7 +96,8 @@ class Sums:
                     doubled = self.start(_LANES)
                     with flow.range(0, whole, _LANES) as index:
                         for side, row in enumerate((a, b) if keep > 1 else ()):  # a batch's rows follow one another
-                            (row + index * self.item_bytes(side)).prefetch(_LANES * self.item_bytes(side))
+                            size = self.variant.item_bytes(side)
+                            (row + index * size).prefetch(_LANES * size)
                         add(doubled, index)
                     narrow_down(doubled, sums)
                 with flow.range(whole, n & -GROUP, GROUP) as index:
@@ -113,12 +114,38 @@ class Sums:
         return result if suspects is None else where(suspects > 0, math.nan, result)
 
 
+def _quadratic_form(flow: Flow, variant: Variant, a: Integer, b: Integer, n: Integer, matrix: Integer) -> Lanes:
+    """(a − b)ᵀM(a − b), with a group of M's lines at a time and then the rest singly; NaN if out of the safe range."""
+    zero, whole = flow.constant(0.0, GROUP), n & -GROUP
+    total = Variable(zero)
+
+    def apart(index: Integer, count: int, mask: Lanes | None = None) -> Lanes:
+        return variant.read(0, a, index, count, mask) - variant.read(1, b, index, count, mask)
+
+    def add(lines: list[Variable], first: Integer, index: Integer, mask: Lanes | None = None) -> None:
+        gaps = apart(index, GROUP, mask)
+        for place, line in enumerate(lines):
+            line.set(multiply_add(matrix.load((first + place) * n + index, GROUP, F64, mask), gaps, line.get()))
+
+    for count, start, stop in ((GROUP, n * 0, whole), (1, whole, n)):
+        with flow.range(start, stop, count) as first:
+            lines = [Variable(zero) for _ in range(count)]
+            with flow.range(0, whole, GROUP) as index:
+                add(lines, first, index)
+            with flow.builder.if_then(whole < n):
+                add(lines, first, whole, (n - whole).first_lanes(GROUP))
+            factors = apart(first, count)
+            for place, line in enumerate(lines):
+                total.set(multiply_add(factors.pick([place]), line.get(), total.get()))
+    square = total.get().reduce(np.add, 1)
+    return where((square > 1e-100) & (square < 1e100), square, math.nan)
+
+
 def pair_kernel(measure: Measure, variant: Variant) -> int:
     """`(a, b, n, w, c, p, floor, similarity) -> double`. A loop measure takes float64 rows only."""
-    if isinstance(measure.maths, Loop):
-        return _loop_kernel(measure)
     maths = measure.maths
-    assert isinstance(maths, Fold)
+    if isinstance(maths, Loop):
+        return _loop_kernel(measure)
 
     def trace(
         flow: Flow,
@@ -131,6 +158,8 @@ def pair_kernel(measure: Measure, variant: Variant) -> int:
         floor: Lanes,
         similarity: Integer,
     ) -> Lanes:
+        if isinstance(maths, Quadratic):
+            return maths.finish(_quadratic_form(flow, variant, a, b, n, c))
         result = Variable(p)
 
         def emit(fold: Fold) -> None:
