@@ -143,6 +143,18 @@ def test_its_own_rows_can_leave_themselves_out():
     assert proxsql.knn_join(rows, Index(rows), k=5, differ_by="id").equals(proxsql.knn_join(rows, k=5))
 
 
+@pytest.mark.parametrize("condition", ["differ_by", "before"])
+def test_a_null_meets_no_condition(condition):
+    rows = pl.DataFrame({"id": range(40), "x": range(40), "key": [None if i % 3 else i // 6 for i in range(40)]})
+    known = rows.drop_nulls()
+    expected = proxsql.knn_join(known, k=2, **{condition: "key"}).drop_nulls()
+    grown = Index(rows[:38], keep="key")
+    grown.add(rows[38:])
+    for other in (None, rows, Index(rows, keep="key"), grown):
+        found = proxsql.knn_join(rows, other, k=2, **{condition: "key"})
+        assert found["left_id"].n_unique() == 40 and found.drop_nulls().equals(expected)
+
+
 def test_ids_of_a_multiindex_are_tuples():
     rows = pd.DataFrame({"x": [0, 1]}, index=pd.MultiIndex.from_tuples([("a", 1), ("a", 2)], names=["shop", "day"]))
     index = Index(rows)

@@ -15,7 +15,7 @@ from proxsql.index import searching
 from proxsql.index.searching import Queries
 from proxsql.index.snapshot import Snapshot
 from proxsql.rows.comparison import Comparison
-from proxsql.rows.conditions import Conditions
+from proxsql.rows.conditions import NOWHERE, Conditions
 from proxsql.rows.groups import NO_GROUP, Groups
 from proxsql.runtime.workers import Workers
 from proxsql.search import search
@@ -75,11 +75,22 @@ class Problem:
         else:
             numbers = group_codes([table.partition for table in self.tables])
         assert NO_LABEL == NO_GROUP
-        return Groups(numbers[0], numbers[-1], self._conditions)
+        groups = Groups(numbers[0], numbers[-1], self._conditions)
+        return groups.only(*self._without_nulls) if self._without_nulls else groups
 
     @cached_property
     def _conditions(self) -> Conditions | None:
         return self.rules.between([table.extras for table in self.tables])
+
+    @cached_property
+    def _without_nulls(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Masks of the left and right rows, if some have a NULL in a condition. Those would search all rows in vain."""
+        if self._conditions is None:
+            return None
+        windows, differing = self._conditions.windows, self._conditions.differing
+        right = np.all([each.position != NOWHERE for each in windows] + [each.right >= 0 for each in differing], axis=0)
+        left = np.all([each.low < each.high for each in windows] + [each.left >= 0 for each in differing], axis=0)
+        return None if left.all() and right.all() else (right if self.other is None else left, right)
 
     def of_other(self) -> "Problem":
         """The self-join of the right table, under the same fit and conditions."""
@@ -102,7 +113,8 @@ class Problem:
     def _queries(self, groups: Groups | None) -> Queries | None:
         """The search as an index takes it; None if `groups` does more than leave rows out."""
         if groups is None or groups is self.groups:
-            return Queries(self.left, conditions=self._conditions)
+            asked, allowed = self._without_nulls or (None, None)
+            return Queries(self.left, asked, allowed, self._conditions)
         masks = [side != NO_GROUP for side in groups[:2]]
         if any((mask & (side != own)).any() for mask, side, own in zip(masks, groups, self.groups, strict=False)):
             return None
