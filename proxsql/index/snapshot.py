@@ -4,10 +4,10 @@ Each addition is a new segment, and a removal only masks rows. Segments merge as
 are few of them, and a row is built into a larger one only a few times.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,7 @@ from proxsql.index.segment import Segment
 from proxsql.runtime.workers import Workers
 from proxsql.tables.table import Table
 
+T = TypeVar("T")
 REMOVED = -1
 _SIZE_RATIO = 8  # a segment stays apart while the one before it has more than this many times its rows
 _MOST_REMOVED = 0.25  # of a segment's rows
@@ -103,6 +104,17 @@ class Snapshot:
             remedy = f"build it with keep={[*self.names.keep, name]!r}"
             raise ProxsqlError(f"the index does not keep a column {name!r}; {remedy}")
         return find_column(name, known)
+
+    def reading_of(self, column: pa.Array, read: Callable[[pa.Array], T]) -> T:
+        """`read(column)` for a column of its labels. The latest is kept, or a small search would mostly be this."""
+        latest = self._readings.get(read)
+        if latest is None or latest[0] is not column:
+            self._readings[read] = latest = column, read(column)
+        return latest[1]
+
+    @cached_property
+    def _readings(self) -> dict[Any, tuple[pa.Array, Any]]:
+        return {}
 
     @cached_property
     def _table(self) -> Table:

@@ -52,21 +52,22 @@ def _voters(problem: Problem, known: np.ndarray, k: int, vote: str, what: str) -
 
 
 def _classify(problem: Problem, k: int, vote: str) -> Iterator[Batch]:
-    classes, shown_by = read_classes(problem.right.label)
+    classes, shown_by = problem.labels(read_classes)
     votes = tally(_voters(problem, classes != NO_LABEL, k, vote, "labelled rows"), classes, vote)
     yield np.arange(len(problem.left)), np.append(shown_by, NULL)[votes.winners], votes.winning_shares
 
 
 def _class_shares(problem: Problem, k: int, vote: str) -> Iterator[Batch]:
-    classes, shown_by = read_classes(problem.right.label)
+    classes, shown_by = problem.labels(read_classes)
     lists = _voters(problem, classes != NO_LABEL, k, vote, "labelled rows")
     shares = tally(lists, classes, vote).shares
     kept = ~np.isnan(shares) | (lists.right == NO_NEIGHBOUR)
-    yield lists.rows[kept], np.append(shown_by, NULL)[np.append(classes, NULL)[lists.right[kept]]], shares[kept]
+    voters = lists.right[kept]
+    yield lists.rows[kept], np.where(voters == NO_NEIGHBOUR, NULL, shown_by[classes[voters]]), shares[kept]
 
 
 def _regress(problem: Problem, k: int, vote: str) -> Iterator[Batch]:
-    values = read_values(problem.right.label)
+    values = problem.labels(read_values)
     lists = _voters(problem, ~np.isnan(values), k, vote, "rows with a value")
     yield np.arange(len(problem.left)), means(lists, values, vote)
 

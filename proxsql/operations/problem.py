@@ -1,9 +1,10 @@
 """A table function's inputs: rows in the order of their ids, so that the lower row is the lower id everywhere."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +25,8 @@ from proxsql.search.results import Nearest
 from proxsql.tables.conditions import PairRules
 from proxsql.tables.keys import group_codes
 from proxsql.tables.table import Table
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -91,6 +94,10 @@ class Problem:
         right = np.all([each.position != NOWHERE for each in windows] + [each.right >= 0 for each in differing], axis=0)
         left = np.all([each.low < each.high for each in windows] + [each.left >= 0 for each in differing], axis=0)
         return None if left.all() and right.all() else (right if self.other is None else left, right)
+
+    def labels(self, read: Callable[[pa.Array], T]) -> T:
+        """The right table's labels, as `read` gives them. They are shared, so do not change them."""
+        return read(self.right.label) if self.index is None else self.index.reading_of(self.right.label, read)
 
     def of_other(self) -> "Problem":
         """The self-join of the right table, under the same fit and conditions."""

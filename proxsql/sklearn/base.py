@@ -136,10 +136,10 @@ class Neighbours(Indexed):
         return (dist, rows) if return_distance else rows
 
 
-def result_of(operation: Operation, problem: Problem, label: np.ndarray | None = None, **given: Any) -> list[pa.Array]:
+def result_of(operation: Operation, problem: Problem, label: pa.Array | None = None, **given: Any) -> list[pa.Array]:
     """The operation's columns, with positions for ids and labels. `label` has a value for each training row."""
     if label is not None:
-        labelled = replace(problem.right, label=pa.array(label))
+        labelled = replace(problem.right, label=label)
         problem = replace(problem, left=labelled) if problem.other is None else replace(problem, other=labelled)
     with blame(problem.workers.label):
         batches = list(operation.batches(problem, operation.read_arguments(given, problem.options)))

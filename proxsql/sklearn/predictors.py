@@ -45,7 +45,7 @@ class _Predictor(Neighbours):
         check_consistent_length(range(self.n_samples_fit_), y)
         return y
 
-    def _votes(self, operation: Operation, problem: Problem, targets: np.ndarray) -> list[np.ndarray]:
+    def _votes(self, operation: Operation, problem: Problem, targets: pa.Array) -> list[np.ndarray]:
         with blame(type(self).__name__):
             columns = result_of(
                 operation, problem, targets, k=self._count(self.n_neighbors, problem), vote=self.weights
@@ -71,7 +71,8 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):
     def fit(self, X: Any, y: Any) -> Self:
         y = column_or_1d(self._fit_with(X, y, None), warn=True)
         check_classification_targets(y)
-        self.classes_, self._codes = np.unique(y, return_inverse=True)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        self._codes = pa.array(codes)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -79,7 +80,7 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):
         problem = self._problem(X)
         rows, voters, shares = self._votes(CLASS_SHARES, problem, self._codes)
         table = np.zeros((len(problem.left), len(self.classes_)))
-        table[rows, self._codes[voters]] = shares
+        table[rows, self._codes.to_numpy()[voters]] = shares
         return table
 
     def predict(self, X: Any) -> np.ndarray:
@@ -101,10 +102,11 @@ class KNeighborsRegressor(RegressorMixin, _Predictor):
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
-        self._targets = self._fit_with(X, y, np.float64)
+        y = self._fit_with(X, y, np.float64)
+        self._targets, self._is_flat = list(map(pa.array, np.atleast_2d(y.T))), y.ndim == 1
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         problem = self._problem(X)
-        means = [self._votes(OPERATIONS["knn_regress"], problem, each)[1] for each in np.atleast_2d(self._targets.T)]
-        return means[0] if self._targets.ndim == 1 else np.column_stack(means)
+        means = [self._votes(OPERATIONS["knn_regress"], problem, each)[1] for each in self._targets]
+        return means[0] if self._is_flat else np.column_stack(means)
