@@ -1,11 +1,12 @@
 """One call of a scalar function as compiled code sees it: its columns, its options and what can be wrong with them."""
 
+import ctypes
 from typing import Any
 
 import numpy as np
 
 from proxsql.columns.buffers import COLUMN, load, span
-from proxsql.compiler.addresses import layout, scratch, view
+from proxsql.compiler.addresses import Record, layout, scratch, view
 from proxsql.compiler.jit import helper, inline
 from proxsql.maths.model import DEFAULT_P, LARGEST
 from proxsql.rows.slow_path import TRAITS
@@ -20,6 +21,12 @@ CALL = layout(
 OFFSETS = {name: CALL.fields[name][1] for name in ("traits", *ROLES)}  # type: ignore[index]
 AT_TRAITS, AT_A, AT_B, AT_P, AT_W, AT_SPREAD = (OFFSETS[name] for name in ("traits", "a", "b", "p", "w", "spread"))
 _SKIP, _NULL = (int.from_bytes(word, "little") for word in (b"skip", b"null"))
+_LOOP = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)
+
+
+def run_loop(address: int, call: Record, out: np.ndarray) -> int:
+    """Call a compiled `(call, count, out)` from Python."""
+    return _LOOP(address)(call.address, len(out), out.ctypes.data)
 
 
 @helper

@@ -4,7 +4,6 @@ Ordinary rows go through the measure's batch kernel. A row that is unusual in an
 compared alone.
 """
 
-import ctypes
 from functools import cache
 from typing import Any
 
@@ -13,7 +12,7 @@ from numba import types
 
 from proxsql.columns.buffers import COLUMN, Layout, all_valid, load, packed_bits, span
 from proxsql.columns.faults import Fault
-from proxsql.compiler.addresses import Record, address_of, aligned, call_float, call_int, scratch, view
+from proxsql.compiler.addresses import address_of, aligned, call_float, call_int, scratch, view
 from proxsql.compiler.jit import entry_point, helper, inline
 from proxsql.compiler.simd.pairs import GROUP
 from proxsql.maths.model import LARGEST
@@ -41,13 +40,6 @@ _MOST_COEFFICIENTS = 1 << 20
 def compare_rows_address() -> int:
     """`(call, count, out) -> Fault`; NaN in `out` stands for NULL."""
     return entry_point(("rows",), types.int64(*[types.int64] * 3), lambda: _compare_rows)
-
-
-_FROM_PYTHON = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)
-
-
-def compare_rows(call: Record, out: np.ndarray) -> Fault:
-    return Fault(_FROM_PYTHON(compare_rows_address())(call.address, len(out), out.ctypes.data))
 
 
 @helper

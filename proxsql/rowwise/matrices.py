@@ -68,9 +68,10 @@ def _of_struct(column: Column, encoding: Any) -> _Matrix | None:
 
 
 @cache
-def _serves(measure: Measure) -> bool:
-    is_plain_fold = isinstance(measure.maths, Fold) and not (measure.prepare or measure.takes_p)
-    return is_plain_fold and issubclass(encoding_of(measure), Vectors)
+def is_plain_fold(measure: Measure) -> bool:
+    """Whether the measure takes one pass over two vectors, and nothing more."""
+    is_one_pass = isinstance(measure.maths, Fold) and not (measure.prepare or measure.takes_p)
+    return is_one_pass and issubclass(encoding_of(measure), Vectors)
 
 
 @cache
@@ -81,7 +82,7 @@ def _kernel(measure: Measure, a: str, b: str, width: int, forms: tuple[Form, For
 def compare_matrices(function: Function, a: Column, b: Column, out: np.ndarray) -> np.ndarray | None:
     """Write the values of ordinary rows and give the positions of the others; None if this way does not apply."""
     measure = function.measure
-    if len(out) < GROUP or not _serves(measure):
+    if len(out) < GROUP or not is_plain_fold(measure):
         return None
     left, right = _of_lists(a), _of_lists(b)
     if not (left and right):

@@ -15,7 +15,7 @@ from proxsql.encodings.vectors import Vectors
 from proxsql.errors import ProxsqlError, blame
 from proxsql.maths.model import Function
 from proxsql.rowwise.encoded import compare_encoded
-from proxsql.rowwise.matrices import compare_matrices
+from proxsql.rowwise.matrices import compare_matrices, is_plain_fold
 from proxsql.rowwise.text import compare_text
 from proxsql.rowwise.vectors import compare_dense
 from proxsql.runtime.workers import Workers
@@ -73,9 +73,10 @@ def evaluate(function: Function, arguments: Mapping[str, Column], threads: int =
         # Arrow's allocator reuses memory, where NumPy's would fault in new pages for each call.
         buffer = pa.allocate_buffer(8 * max(lengths, default=1))
         out = np.frombuffer(buffer, np.float64)
-        if len(out) > _VECTOR_SIZE and len(pieces := _pieces(function, arguments, len(out), threads)) > 1:
+        if pieces := _pieces(function, arguments, len(out), threads):
             tasks = [partial(_compare, function, piece, out[rows]) for piece, rows in pieces]
-            undefined = any(Workers(threads).share(tasks))
+            workers = Workers(threads)
+            undefined = any(workers.share(tasks) if is_plain_fold(function.measure) else workers.run(tasks))
         else:
             undefined = len(out) > 0 and _compare(function, arguments, out)
     validity = pa.py_buffer(np.packbits(out == out, bitorder="little")) if undefined else None
@@ -93,8 +94,9 @@ def _bytes_in(column: Column) -> int:
 def _pieces(
     function: Function, arguments: Mapping[str, Column], count: int, threads: int
 ) -> list[tuple[Mapping[str, Column], slice]]:
-    """Cut large arguments at their chunks, which spares joining them, and into enough pieces for the threads."""
-    if threads == 1 and all(getattr(column, "num_chunks", 1) == 1 for column in arguments.values()):
+    """Large arguments cut at their chunks, which spares joining them, and for the threads; nothing for small ones."""
+    is_whole = all(getattr(column, "num_chunks", 1) == 1 for column in arguments.values())
+    if count <= _VECTOR_SIZE or (threads == 1 and is_whole):
         return []
     columns = {role: column for role, column in arguments.items() if len(column) == count}
     size, piece_bytes = max(map(_bytes_in, columns.values())), encoding_of(function.measure).piece_bytes

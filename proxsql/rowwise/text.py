@@ -1,6 +1,5 @@
 """Comparing two columns of text row by row: in place as far as possible, and encoded where a string is long."""
 
-import ctypes
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -15,13 +14,13 @@ from proxsql.compiler.addresses import Record
 from proxsql.encodings.base import Options
 from proxsql.encodings.text import Text
 from proxsql.maths.model import Function
+from proxsql.rowwise.arguments import run_loop
 from proxsql.rowwise.text_loop import text_loop
 from proxsql.runtime.workers import Workers
 
 # An interrupt is seen between pieces.
 _ROWS_IN_A_PIECE = 1 << 16
 _CELLS_IN_A_PIECE = 1 << 31
-_LOOP = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)
 
 
 def _column(strings: pa.Array) -> Record:
@@ -48,7 +47,7 @@ def _in_place(function: Function, sides: list[pa.Array], out: np.ndarray, *, is_
     shared, address = text_loop(function, is_composed)
     call = shared.copy()
     call.update(a=_column(sides[0]), b=_column(sides[1]))
-    _LOOP(address)(call.address, len(out), out.ctypes.data)
+    run_loop(address, call, out)
     return int(call.value["found"])
 
 

@@ -13,8 +13,9 @@ from proxsql.encodings.base import Options
 from proxsql.encodings.weights import column_by_position
 from proxsql.errors import ProxsqlError
 from proxsql.maths.model import Function, Measure
+from proxsql.rowwise.arguments import run_loop
 from proxsql.rowwise.kernel_choice import call_for
-from proxsql.rowwise.loop import compare_rows
+from proxsql.rowwise.loop import compare_rows_address
 
 
 def _flat_matrices(array: pa.Array) -> pa.Array:
@@ -60,7 +61,7 @@ def compare_dense(function: Function, kind: Any, given: Mapping[str, pa.Array], 
         }
         call = call_for(function, {role: column.element for role, column in columns.items()})
         call.update(**{role: column.record for role, column in columns.items()})
-        fault = compare_rows(call, out)
+        fault = Fault(run_loop(compare_rows_address(), call, out))
         if fault == Fault.NONE:
             return bool(call.value["undefined"])
         if fault == Fault.INEXACT:

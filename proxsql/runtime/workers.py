@@ -37,7 +37,7 @@ class Workers:
         return [self._here(tasks[0])] if len(tasks) == 1 else list(self.stream(tasks, len(tasks)))
 
     def share(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
-        """`run` with the caller as one of the threads, for tasks that are short or often come back to Python."""
+        """`run` with the caller as one of the threads, for tasks too short to keep Ctrl-C waiting."""
         return self._on_threads(tasks, lambda done: None, helps=True)
 
     def stream(self, tasks: Sequence[Callable[[], T]], at_once: int) -> Iterator[T]:

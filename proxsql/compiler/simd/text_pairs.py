@@ -14,7 +14,6 @@ from proxsql.compiler.simd.scans import Bits, Pair
 from proxsql.maths.model import Measure
 
 _WORD = 64
-_MOST_COLUMNS = 512  # against a single word
 PAIRS = 16  # in a group
 LONGEST_A, LONGEST_B = _WORD, 2 * _WORD  # in a group
 
@@ -74,12 +73,7 @@ def text_pair_kernel(measure: Measure, unit_bytes: int = 4) -> int:
 
     def trace(flow: Flow, x: Integer, x_length: Integer, y: Integer, y_length: Integer, similarity: Integer) -> Lanes:
         builder, result = flow.builder, Variable(flow.constant(0.0))
-        shorter = x_length.at_most(y_length)
-        longer = x_length + y_length - shorter
-        # The longer text lies along the bits, which leaves fewer columns, unless the shorter saves a second word.
-        saves_word = builder.and_(shorter < _WORD + 1, builder.not_(longer < _WORD + 1))
-        saves_word = builder.and_(saves_word, longer < (_MOST_COLUMNS + 1 if _WORD in widths else 0))
-        swap = builder.xor(x_length < y_length, saves_word)
+        swap = x_length < y_length  # the longer text lies along the bits, which leaves fewer columns
         a, a_length = chosen(swap, y, x), chosen(swap, y_length, x_length)
         b, b_length = chosen(swap, x, y), chosen(swap, x_length, y_length)
 
@@ -96,7 +90,7 @@ def text_pair_kernel(measure: Measure, unit_bytes: int = 4) -> int:
             pair = Pair(flow, length, b_length, words, matcher, column_notes, word_notes, I8)
             result.set(_answer(measure, pair, similarity))
 
-        notes = flow.stack(_MOST_COLUMNS // 8), flow.stack(2)
+        notes = flow.stack(2 * _WORD // 8), flow.stack(2)
         with flow.block() as leave_if:
             for width in widths:
                 with builder.if_then(a_length < width + 1):

@@ -15,7 +15,7 @@ from proxsql.maths import registry
 from proxsql.maths.model import Measure
 
 STUB = Path(__file__).with_name("proxsql.duckdb_extension")
-_MAGIC_FIELD = slice(-288, -256)  # of the footer that build_stub.py writes
+_MAGIC_FIELD = slice(-288, -256)  # of the footer that build_hook.py writes
 # By the strings that a kind of input takes: text alone goes with no lists, and packed bits with lists of flags.
 _LISTS_BESIDE: dict[tuple[str, ...], tuple[TypeId, ...]] = {
     ("text",): (),
