@@ -56,12 +56,21 @@ def matching():
         "whole-number ages": [rng.integers(18, 90, (size, 1)) * 1.0 for size in sizes],
         "all copies": [np.ones((size, 1)) for size in sizes],
         "propensity scores": [rng.beta(*shape, (size, 1)) for shape, size in zip(((5, 2), (2, 5)), sizes, strict=True)],
-        "far apart, 2 wide": [rng.normal(shift, size=(size, 2)) for shift, size in zip((50, 0), sizes, strict=True)],
-        "far apart, 8 wide": [rng.normal(shift, size=(size, 8)) for shift, size in zip((50, 0), sizes, strict=True)],
     }
-    for name, tables in awkward.items():
-        twin = partial(proxsql.match, *(rng.normal(size=each.shape) for each in tables))
-        ours = partial(proxsql.match, *tables)
+    awkward = {name: (tables, {}) for name, tables in awkward.items()}
+    for name, width, options in (
+        *((f"{width} wide", width, {}) for width in (2, 8, 32)),
+        ("8 wide, manhattan", 8, {"measure": "manhattan"}),
+        ("8 wide, Gower", 8, {"measure": "gower"}),
+        ("4 wide, a tenth gaps", 4, {"missing": "skip"}),
+    ):
+        tables = [rng.normal(shift, size=(size, width)) for shift, size in zip((50, 0), sizes, strict=True)]
+        for rows in tables if "missing" in options else ():
+            rows[:, 1:][rng.random((len(rows), width - 1)) < 0.1 * width / (width - 1)] = np.nan
+        awkward[f"far apart, {name}"] = tables, options
+    for name, (tables, options) in awkward.items():
+        twins = (np.where(np.isnan(each), np.nan, rng.normal(size=each.shape)) for each in tables)
+        twin, ours = partial(proxsql.match, *twins, **options), partial(proxsql.match, *tables, **options)
         yield Case(
             "Awkward match, 30,000 × 90,000", name, ours, {"proxsql on ordinary rows": twin}, 1 / 3, _all_matched
         )

@@ -59,7 +59,9 @@ def awkward():
             _knn(rows, **options),
             {"proxsql on ordinary rows": _knn(twin, **options)},
             1 / 3,
-            _same_rows,
+            _same_rows
+            if "NULL" not in detail
+            else lambda ours, _, theirs: ours["left_id"][-1] == theirs["left_id"][-1],
         )
 
     for measure, count, width in (("euclidean", 100_000, 2), ("cosine", 100_000, 3), ("euclidean", 20_000, 64)):
@@ -80,6 +82,29 @@ def awkward():
     for count, width in ((100_000, 2), (20_000, 32)):
         twin = data.normal(count, width)
         yield case(f"50 distinct rows, {count:,} × {width}", twin[rng.integers(0, 50, count)], twin)
+    x, y, z = data.normal(100_000, 3).T
+    houses, keyed = np.arange(len(x)) // 3, lambda key: pa.table({"x": x, "y": y, "z": z, "key": key})
+    for detail, key in (
+        ("the sign of a column", x > 0),
+        ("a key that 99% share", rng.random(len(x)) < 0.01),
+        ("a key that is half NULL", pa.array(houses, mask=rng.random(len(x)) < 0.5)),
+    ):
+        for measure in ("euclidean", "gower"):
+            options = {"on": ["x", "y", "z"], "differ_by": "key", "measure": measure}
+            yield case(f"differ_by {detail}, {measure}", keyed(key), keyed(houses), **options)
+
+    def labelled(*labels):
+        columns = {f"label {at}": pa.array(each).cast(pa.string()) for at, each in enumerate(labels)}
+        return pa.table(dict(zip("xy", np.random.default_rng(1).random((2, 200_000)), strict=True)) | columns)
+
+    for detail, labels in (
+        ("a label of 500 values", rng.integers(0, 500, (1, 200_000))),
+        ("a label of 50,000 values", rng.integers(0, 50_000, (1, 200_000))),
+        ("a label of skewed values", rng.zipf(1.2, (1, 200_000))),
+        ("two labels of 500 values", rng.integers(0, 500, (2, 200_000))),
+    ):
+        twin = labelled(*rng.integers(0, 3, labels.shape))
+        yield case(f"Gower with {detail}, 200,000 rows", labelled(*labels), twin, measure="gower")
     members = [rng.integers(1, 200_000, size) for size in rng.integers(4, 16, 100_000)]
     shared = _sets([np.append(each, 0) for each in members])
     yield case("100,000 sets that share a member", shared, _sets(members), measure="set_jaccard")

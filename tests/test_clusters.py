@@ -80,10 +80,10 @@ def stand_ins(rows):
     return 2 * known @ known.T >= known.sum(axis=1)[:, None]
 
 
-@pytest.mark.parametrize("dense", [False, True])
-@pytest.mark.parametrize(("width", "gaps", "radius"), [(2, 0, 0.45), (20, 0, 4.6), (4, 0.25, 0.7)])
-def test_dbscan_gives_the_definition_by_either_route(monkeypatch, dense, width, gaps, radius):
-    monkeypatch.setattr(module("dbscan"), "is_dense", lambda *_: dense)
+@pytest.mark.parametrize("crowd", [0, 50, 400])
+@pytest.mark.parametrize(("width", "gaps", "radius"), [(2, 0, 0.45), (20, 0, 4.6), (4, 0.25, 0.7), (20, 0.3, 4.0)])
+def test_dbscan_gives_the_definition_by_either_route(monkeypatch, crowd, width, gaps, radius):
+    monkeypatch.setattr(module("dbscan"), "crowding", lambda *_: crowd)
     rng, rows = np.random.default_rng(1), blobs(900, width)[0]
     rows[:, 1:][rng.random((900, width - 1)) < gaps] = np.nan
     rows, key = rows[rng.integers(0, 900, 1200)], rng.integers(0, 2, 1200)

@@ -3,10 +3,12 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from brute_force import check_against_all_pairs
 from test_gower_parts import KINDS, people
 
 import proxsql
 from proxsql import Gower
+from proxsql.search.gower import pair_classes
 from proxsql.search.strategies.registry import forced, watched
 
 PLAIN = {name: KINDS[name] for name in ("asymmetric", "ordinal")}
@@ -65,6 +67,29 @@ def test_large_tables_get_the_tree_and_the_formulas_neighbours():
     gaps = [abs(x[:99, None] - x) / (np.nanmax(x) - np.nanmin(x)), abs(y[:99, None] - y) / np.ptp(y)]
     expected = np.sort(np.nanmean([*gaps, label[:99, None] != label], axis=0), axis=1)[:, 1:4]
     np.testing.assert_allclose(found["dist"].to_numpy()[: 99 * 3], expected.ravel(), atol=1e-14)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.2])
+def test_labels_with_many_values_get_trees_of_their_own(gaps, monkeypatch):
+    monkeypatch.setattr(pair_classes, "_DIVIDED_FROM_ROWS", 8)
+    rng, count = np.random.default_rng(1), 900
+    columns = {
+        "x": rng.integers(0, 40, count),
+        "town": rng.integers(0, 300, count),
+        "brand": rng.zipf(1.3, count) % 999,
+    }
+    data = pa.table({name: pa.array(each, mask=rng.random(count) < gaps) for name, each in columns.items()})
+    data = data.take(rng.integers(0, count, count)).append_column("id", [np.arange(count)])
+    data = data.append_column("side", [data["x"].fill_null(0).to_numpy() // 15])
+    options = {"on": list(columns), "measure": Gower(nominal=["town", "brand"])}
+    with forced("gower_tree"):
+        for conditions in {}, {"differ_by": "side"}, {"within": {"id": 30}}:
+            check_against_all_pairs(data, None, 4, **options, **conditions)
+            check_against_all_pairs(data[:200], data[200:], 4, **options, **conditions)
+        index, queries = proxsql.Index(data[200:], id="id", **options), data[:20]
+        expected = proxsql.knn_join(queries, index, k=3).select(["right_id", "dist"]).drop_null().to_pylist()
+        found = [pair for row in queries.select(list(columns)).to_pylist() for pair in index.nearest(row, k=3)]
+    assert found == [tuple(row.values()) for row in expected]
 
 
 @pytest.mark.parametrize("case", ["asymmetric", "every kind"])

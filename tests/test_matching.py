@@ -56,6 +56,36 @@ def test_trees_match_tables_that_lie_apart(width, options, monkeypatch):
     assert found == greedy_rounds(proxsql.matrix(left, right, **options), 2)
 
 
+@pytest.mark.parametrize(("gaps", "spec"), [(0, {}), (0.2, {"asymmetric": ["flag"]})])
+def test_trees_match_under_gower(gaps, spec, monkeypatch):
+    monkeypatch.setattr(rounds, "_TREES_FROM_QUEUES", 0)
+    monkeypatch.setattr(rounds, "_FEW_ENTRIES", 0)
+    rng = np.random.default_rng(1)
+
+    def people(count, shift):
+        x, y, z = rng.normal(size=(3, count)) + shift
+        columns = {"x": x, "y": y, "z": -z, "city": rng.choice(list("abc"), count), "flag": rng.random(count) < 0.3}
+        return pa.table({name: pa.array(each, mask=rng.random(count) < gaps) for name, each in columns.items()})
+
+    left, right = people(100, 4), people(250, 0)
+    measure = proxsql.Gower(**spec).fit(pa.concat_tables([left[:5], right]))  # so that some differences pass 1
+    own, other = (np.column_stack([each.is_valid() for each in side.columns]) * 1 for side in (left, right))
+    dist = np.where(2 * own @ other.T >= own.sum(axis=1)[:, None], proxsql.matrix(left, right, measure=measure), np.nan)
+    found = proxsql.match(left, right, k=2, measure=measure).to_pylist()
+    assert [tuple(row.values()) for row in found] == greedy_rounds(dist, 2)
+
+
+def test_tiny_partitions_are_matched_beside_one_that_needs_trees(monkeypatch):
+    monkeypatch.setattr(rounds, "_TREES_FROM_QUEUES", 0)
+    monkeypatch.setattr(rounds, "_FEW_ENTRIES", 0)
+    rng = np.random.default_rng(2)
+    left, right = rng.normal(size=(2, 400, 2)) + np.array([30, 0])[:, None, None]
+    keys = rng.integers(1, 60, (2, 400)) * (rng.random((2, 400)) < 0.3)
+    dist = np.where(keys[0][:, None] == keys[1], proxsql.matrix(left, right), np.nan)
+    found = run("pyarrow", "match", table(left, key=keys[0]), table(right, key=keys[1]), partition_by="key")
+    assert found == greedy_rounds(dist, 1)
+
+
 def test_match_rules(frames):
     assert sorted(run(frames, "match", line([0, 1, 50]), line([0.9, 5]))) == [
         (0, 1, 5, 1),

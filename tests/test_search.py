@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from reference import DENSE, MEASURES, SETS, SPARSE
 
 import proxsql
+from proxsql.search.strategies.registry import forced
 
 slow = partial(pytest.param, marks=pytest.mark.slow)
 
@@ -94,6 +95,24 @@ def test_tree_searches(name, shape, options):
     check_against_all_pairs(table(rows[:600]), table(rows[600:]), 4, measure=name, **options)
     if shape in ("plain", "ties", "copies"):
         check_against_all_pairs(table(rows[:2101]), None, 4, measure=name, **options)
+
+
+@pytest.mark.parametrize("k", [3, 40, 300])
+def test_the_tree_skips_by_a_key_that_follows_position(k):
+    rng = np.random.default_rng(6)
+    rows = rng.normal(size=(900, 2)).round(1)
+    keys = pa.array(rows[:, 0] + rng.normal(0, 0.1, len(rows)) > 0.5, mask=rng.random(len(rows)) < 0.02)
+    data = table(rows, key=keys.cast(pa.int64()))
+    with forced("tree"):
+        check_against_all_pairs(data, None, k, differ_by="key")
+        check_against_all_pairs(data[:100], data[100:], k, differ_by="key", before="id")
+
+
+def test_the_tree_holds_more_patterns_of_gaps_than_a_node_has_lanes():
+    rng = np.random.default_rng(7)
+    rows = np.where(rng.random((2000, 6)) < 0.5, np.nan, rng.normal(size=(2000, 6)))
+    with forced("tree"):
+        check_against_all_pairs(table(rows[:150]), table(rows), 3, missing="skip")
 
 
 @pytest.mark.slow

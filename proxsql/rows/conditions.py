@@ -98,6 +98,14 @@ def prefetch_terms(address: int, j: int) -> None:
         prefetch(conditions.right + 8 * j * conditions.terms, 8 * conditions.terms)
 
 
+@inline
+def first_key(address: int, row: int, is_left: bool) -> int:
+    """A row's value in the first of the keys that must differ; negative if there is none."""
+    conditions = view(address, _CONDITIONS, 1)[0]
+    table, terms, column = conditions.left if is_left else conditions.right, conditions.terms, 2 * conditions.windows
+    return view(table + 8 * row * terms, np.int64, terms)[column] if column < terms else -1
+
+
 def _closed(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     is_empty = low >= high
     return np.where(is_empty, NOWHERE, low), np.where(is_empty, -NOWHERE - 1, high - 1)

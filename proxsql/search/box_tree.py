@@ -15,8 +15,10 @@ from proxsql.compiler.simd.tiles import PANEL
 from proxsql.search.collect import item, put
 from proxsql.search.panels import pack_kernel
 from proxsql.search.spatial import Runs
+from proxsql.search.windows import ranges
 
 NONE = -1
+WORTH_A_TREE = 16  # rows in a group; its leaf takes the memory of a whole panel
 _HALVINGS = PANEL.bit_length() - 1  # that one node holds
 _DEEPEST = 16
 _HIGHEST = np.iinfo(np.int64).max
@@ -58,18 +60,25 @@ class BoxTree:
         self.record.update(address=self.record.address)
         assert points.flags.c_contiguous
         _fill(self.record.value, nodes, pack_kernel(points.dtype), points.ctypes.data, self.rows, runs.ranges)
-        self._shifts = runs.ranges, first_leaves[:-1] * PANEL - starts
+        self._ranges, self._first_cells = runs.ranges, first_leaves[:-1] * PANEL
 
     def cells(self) -> np.ndarray:
-        """Each slot's cell, if all are in runs."""
-        ranges, shifts = self._shifts
-        return np.arange(len(self.rows)) + shifts.repeat(ranges[:, 1] - ranges[:, 0])
+        """Each slot's cell, or `NONE` if it is in no run."""
+        (starts, stops), cells = self._ranges.T, np.full(len(self.rows), NONE)
+        cells[ranges(starts, stops)] = ranges(self._first_cells, self._first_cells + stops - starts)
+        return cells
 
     def lowest(self, by_slot: np.ndarray) -> np.ndarray:
         """The lowest below each cell, of integers or of floats that are not negative."""
         out = in_cache_lines(self.cell_count)
         _lowest(self.record.value, by_slot.view(np.int64), out.view(np.int64))
         return out.view(by_slot.dtype)
+
+    def common(self, by_slot: np.ndarray) -> np.ndarray:
+        """The integer that all the points below each cell share, or `NONE`."""
+        lowest = self.lowest(by_slot)
+        lowest[lowest != ~self.lowest(~by_slot)] = NONE
+        return lowest
 
     def probe(self, valuing: Valuing, shares: np.ndarray | None = None, **fields: Any) -> Record:
         """A template, of which each thread takes its `own_probe`."""
@@ -83,10 +92,13 @@ class BoxTree:
         return probe
 
 
-def own_probe(template: Record) -> Record:
+def own_probe(template: Record, keys: dict[int, np.ndarray] | None = None) -> Record:
+    """With the keys of some sieves."""
     probe, (path, lanes) = template.copy(), np.empty((2, _DEEPEST), np.int64)
     probe.update(address=probe.address, frames=in_cache_lines(_DEEPEST * PANEL), path=path, lanes=lanes)
-    return probe
+    for sieve, by_cell in (keys or {}).items():
+        probe.value["keys"][sieve] = by_cell.ctypes.data
+    return probe.keeping((template, keys))
 
 
 @helper
@@ -183,11 +195,11 @@ def _pattern(lows: int, stride: int, width: int) -> int:
 
 
 @loop
-def _fill(tree: Any, nodes: int, pack: int, points: int, rows: np.ndarray, ranges: np.ndarray) -> None:
+def _fill(tree: Any, nodes: int, pack: int, points: int, rows: np.ndarray, runs: np.ndarray) -> None:
     leaf = 0
-    for run in range(len(ranges)):
-        for first in range(ranges[run, 0], ranges[run, 1], PANEL):
-            count, panel = min(PANEL, ranges[run, 1] - first), tree.lows + 8 * PANEL * tree.width * leaf
+    for run in range(len(runs)):
+        for first in range(runs[run, 0], runs[run, 1], PANEL):
+            count, panel = min(PANEL, runs[run, 1] - first), tree.lows + 8 * PANEL * tree.width * leaf
             call_int(pack, points, tree.width, rows.ctypes.data + 8 * first, count, panel, PANEL, 1)
             put(tree.firsts, np.int64, leaf, first)
             put(tree.present, np.int64, leaf, (1 << count) - 1)

@@ -4,30 +4,33 @@ True distances cost far more than the tree's values, so a kNN search first short
 and confirms only those. Where ties or conditions leave that short, a second walk confirms the others as it meets them.
 """
 
-from typing import Any
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from proxsql.compiler.addresses import aligned, call_int, layout, lowest_bit, scratch, view
 from proxsql.compiler.jit import helper, inline, loop
 from proxsql.compiler.prefetch import prefetch
-from proxsql.compiler.simd.boxes import PROBE, SHORTLIST_STEP, SLOT_MASK
+from proxsql.compiler.simd.boxes import PROBE, RANK, SHORTLIST_STEP, SIDE, SLOT_MASK, SPAN_HIGH, SPAN_LOW
 from proxsql.compiler.simd.tiles import PANEL
 from proxsql.rows.base import SCORER
-from proxsql.rows.conditions import prefetch_terms
-from proxsql.search.box_tree import next_leaf, start_walk
+from proxsql.rows.conditions import first_key, prefetch_terms
+from proxsql.search.box_tree import NONE, next_leaf, start_walk
 from proxsql.search.collect import SEARCH, UNKNOWN, confirm, item, limit_of, put, stopped
-from proxsql.search.confirming import limit_at
+from proxsql.search.confirming import copies_of, limit_at
 from proxsql.search.heaps import NO_ROW
 
+T = TypeVar("T")
 WIDEST = 16
 _LONGEST_LIST = 256
 _LIST_ROOM, _POINTS_ROOM = _LONGEST_LIST + 8, PANEL * (WIDEST + 1)
-_RANKS, _SPAN_LOWS, _SPAN_HIGHS = range(3)  # the probe's sieves
 
-# The last three are by cell, and the lowest below it: of the rows, or when mirroring of the slots with their bits
-# inverted; of the spans' lows; and of their highs, inverted too.
-WALK = layout("left pack shortlist ranks span_lows span_highs")
+# `ranks` is the probe's sieve of that name: of the rows or, when mirroring, of the slots with their bits inverted.
+WALK = layout("left pack shortlist ranks")
+# What the conditions ask of some right rows: the key that they all share or else `NONE`, and the span of their window.
+TERMS = layout("side low high")
 
 
 @inline
@@ -62,7 +65,7 @@ def _confirm_shortlist(search: Any, probe: Any, walk: Any, a: int, group: int, e
 @inline
 def _lower_ceiling(probe: Any, walk: Any, ceiling: int) -> None:
     """From now on, only lower rows are hits."""
-    probe.keys[_RANKS], probe.highest_keys[_RANKS] = walk.ranks, ceiling - 1
+    probe.keys[RANK], probe.own_keys[RANK] = walk.ranks, ceiling - 1
     for depth in range(probe.depth):
         ranks, lower = walk.ranks + 8 * PANEL * item(probe.path, np.int64, depth), 0
         for lane in range(PANEL):
@@ -86,12 +89,51 @@ def _confirm_the_rest(search: Any, probe: Any, walk: Any, a: int, group: int, se
         probe.bound = limit_of(search, a)
 
 
+@inline
+def own_side(search: Any, a: int) -> int:
+    """What a left slot must differ from. It is never `NONE`, which stands for several keys."""
+    key = first_key(search.conditions, item(search.left_rows, np.int64, a), True)
+    return key if key >= 0 else NONE - 1
+
+
+def right_terms(search: Any, slots: int) -> np.ndarray:
+    """Each right slot's `TERMS`, in a search with conditions."""
+    terms = np.empty(slots, TERMS)
+    _read_terms(search, terms)
+    return terms
+
+
+def once_a_search(make: Callable[[Any], T]) -> Callable[[Any], T]:
+    """For what is made from a search's record, which only its tasks are given."""
+    made: list[T] = []
+    making = threading.Lock()
+
+    def get(search: Any) -> T:
+        with making:
+            if not made:
+                made.append(make(search))
+        return made[0]
+
+    return get
+
+
+@loop
+def _read_terms(search: Any, terms: np.ndarray) -> None:
+    for slot in range(len(terms)):
+        (first, stop), own, spans = copies_of(search.right_copies, slot), terms[slot], search.right_spans
+        for place in range(first, stop):
+            key = first_key(search.conditions, item(search.right_copies.rows, np.int64, place), False)
+            own.side = key if key >= 0 and (place == first or key == own.side) else NONE
+        own.low, own.high = (
+            (item(spans.lows, np.int64, slot), item(spans.highs, np.int64, slot)) if spans.lows else (0, 0)
+        )
+
+
 def walk_rows(address: int, at_probe: int, at_walk: int, first: int, stop: int, group: int) -> int:
     """Search a group's tree for some left slots."""
     search, probe, walk = view(address, SEARCH, 1)[0], view(at_probe, PROBE, 1)[0], view(at_walk, WALK, 1)[0]
     entries, points, spare = aligned(scratch(_LIST_ROOM)), scratch(_POINTS_ROOM), 0.0
     probe.floor = limit_at(search, 0.0) / 2  # values that only rounding tells apart become ties, and go in row order
-    probe.keys[_SPAN_LOWS], probe.keys[_SPAN_HIGHS] = walk.span_lows, walk.span_highs
     for a in range(first, stop):
         if stopped(search):
             break
@@ -99,10 +141,12 @@ def walk_rows(address: int, at_probe: int, at_walk: int, first: int, stop: int, 
             probe.stride = min(PANEL, stop - a)
             call_int(walk.pack, walk.left, probe.width, search.left_rows + 8 * a, probe.stride, points, probe.stride, 1)
         probe.point = points + 8 * ((a - first) % PANEL)
-        probe.keys[_RANKS], probe.highest_keys[_RANKS] = walk.ranks if search.mirror else 0, ~(a + 1)
-        if walk.span_lows:
-            probe.highest_keys[_SPAN_LOWS] = item(search.left_spans.highs, np.int64, a)
-            probe.highest_keys[_SPAN_HIGHS] = ~item(search.left_spans.lows, np.int64, a)
+        probe.keys[RANK], probe.own_keys[RANK] = walk.ranks if search.mirror else 0, ~(a + 1)
+        if probe.keys[SIDE]:
+            probe.own_keys[SIDE] = own_side(search, a)
+        if probe.keys[SPAN_LOW]:
+            probe.own_keys[SPAN_LOW] = item(search.left_spans.highs, np.int64, a)
+            probe.own_keys[SPAN_HIGH] = ~item(search.left_spans.lows, np.int64, a)
         searched, count = 0.0, search.k + search.self_join + 1
         if search.k and count <= _LONGEST_LIST:
             count = min(count + int(spare), _LONGEST_LIST)

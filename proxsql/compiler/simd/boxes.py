@@ -18,7 +18,10 @@ from proxsql.compiler.simd.lanes import I1, I64, Lanes, instruction, maximum, mi
 from proxsql.compiler.simd.tiles import PANEL, power_case
 from proxsql.maths.model import LARGEST
 
-SIEVES = 3
+# A sieve has a key for each cell, which a hit's must pass against the probe's own. The side is what all the points
+# below a cell share, and the others are the lowest below it.
+SIDE, RANK, SPAN_LOW, SPAN_HIGH = range(4)
+_SIEVE_TESTS = "!=", "<=", "<=", "<="
 SHORTLIST_STEP = 16
 SLOT_MASK = (1 << 32) - 1  # a shortlist's entry is a value with a slot in place of these bits
 
@@ -29,14 +32,14 @@ PROBE = layout(
     "patterns "  # by node: a bit for each axis that all its points have, if they have no others; or else 0
     "address value_kernel nearest_lane enclose "
     "point stride known weights shares "  # the weights of the axes in the sum, and in what two rows have in common
-    "masses sides side "  # by cell: the least mass below it, and the side that all below it share
+    "masses "  # by cell: the least below it
     "pending depth path lanes frames "  # by depth: a node, its hits that are still to visit, and its values
     "unordered visits "  # whether the bound stays as it is, so that the order does not matter; a count of nodes
     "first values hits",  # of the latest leaf
     "exponent total_share least_share own_cover their_cover "  # a cover is a part of what that row knows
     "mass floor bound",  # values are raised to the floor, and a hit is below the bound
-    keys=np.dtype((np.int64, SIEVES)),  # each 0, or the address of the lowest key below each cell
-    highest_keys=np.dtype((np.int64, SIEVES)),  # that a hit may have
+    keys=np.dtype((np.int64, len(_SIEVE_TESTS))),  # each sieve's address, or 0
+    own_keys=np.dtype((np.int64, len(_SIEVE_TESTS))),
 )
 
 _add, _and, _or = map(instruction, ("add", "and_", "or_"))
@@ -49,7 +52,7 @@ class Valuing(NamedTuple):
     weighted: bool = False
     skipping: bool = False  # gaps are left out, and the sum is scaled up for them
     capped: bool = False  # no difference counts as more than 1
-    masses: Literal["floors", "ward"] | None = None  # lanes of another side only, at no less than the masses or by Ward
+    masses: Literal["floors", "ward"] | None = None  # values are at least the masses, or are Ward's costs
 
 
 def _integers(flow: Flow, integer: Integer) -> Lanes:
@@ -131,13 +134,6 @@ def _powers(flow: Flow, probe: Fields, node: Integer, valuing: Valuing, is_leaf:
     return total.get(), is_enough.get()
 
 
-def _by_masses(flow: Flow, probe: Fields, cell: Integer, value: Lanes, is_ward: bool) -> tuple[Lanes, Lanes]:
-    """The values, and which lanes are of another side."""
-    own, theirs, sides = probe.floats("mass"), probe["masses"].load(cell, PANEL), probe["sides"].load(cell, PANEL, I64)
-    value = value * (theirs * own / (theirs + own)) if is_ward else maximum(maximum(value, theirs), own)
-    return value, instruction("icmp_signed", "!=")(sides, _integers(flow, probe["side"]))
-
-
 def value_kernel(valuing: Valuing) -> int:
     """`(probe, node, values)`: write the lanes' values, and give a bit for each hit.
 
@@ -152,15 +148,16 @@ def value_kernel(valuing: Valuing) -> int:
                 with branch:
                     value, is_open = _powers(flow, probe, node, valuing, is_leaf)
                     if valuing.masses:
-                        value, is_other = _by_masses(flow, probe, cell, value, valuing.masses == "ward")
-                        is_open = is_open & is_other
+                        own, theirs = probe.floats("mass"), probe["masses"].load(cell, PANEL)
+                        by_ward = value * (theirs * own / (theirs + own))
+                        value = by_ward if valuing.masses == "ward" else maximum(maximum(value, theirs), own)
                     values.store(0, value := minimum(maximum(probe.floats("floor"), value), LARGEST))
                     near = Lanes(flow.builder, (is_open & (value < probe.floats("bound"))).bits())
                     hits.set(_and(near, probe["present"].load(node, 1, I64)))
-        for sieve in range(0 if valuing.masses else SIEVES):
-            keys, highest = probe.at("keys").load_integer(sieve), probe.at("highest_keys").load(sieve, 1, I64)
+        for sieve, test in enumerate(_SIEVE_TESTS):
+            keys, own_key = probe.at("keys").load_integer(sieve), probe.at("own_keys").load(sieve, 1, I64)
             with flow.builder.if_then(flow.builder.not_(keys.equals(0))):
-                passes = instruction("icmp_signed", "<=")(keys.load(cell, PANEL, I64), highest)
+                passes = instruction("icmp_signed", test)(keys.load(cell, PANEL, I64), own_key)
                 hits.set(_and(hits.get(), Lanes(flow.builder, passes.bits())))
         return Integer(flow.builder, hits.get().lane())
 

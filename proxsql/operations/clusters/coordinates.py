@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from proxsql.compiler.addresses import Record
+from proxsql.compiler.simd.boxes import Valuing
+from proxsql.maths.model import Measure
 from proxsql.rows.comparison import Comparison
 from proxsql.rows.groups import Slots
 from proxsql.runtime.workers import Workers
@@ -38,13 +41,23 @@ class Coordinates(NamedTuple):
         with np.errstate(invalid="ignore"):
             return np.nansum(gaps**self.p, axis=1) / np.einsum("ij,j->i", gaps == gaps, self.shares)
 
-    def power_at(self, norm: float) -> float:
+    def bound_at(self, measure: Measure, radius: float) -> float:
+        """A power that is generously above those of the pairs within a radius."""
+        assert measure.norm is not None
+        reach = measure.norm.reach(radius * 1.001 + 1e-12 * (measure.high < np.inf))
         with np.errstate(over="ignore"):
-            return float(np.ldexp(norm, self.exponent) ** (2 if self.p == 2 else 1))
+            return float(np.ldexp(reach, self.exponent) ** (2 if self.p == 2 else 1)) + 1e-300
 
-    def plant(self, workers: Workers) -> BoxTree:
-        every_row = Slots.of(np.zeros(len(self.points), np.int64), 1)
-        return BoxTree(self.points, Runs.of(self.points, every_row, self.gaps).sorted(self.points, workers))
+    def plant(self, workers: Workers, slots: Slots | None = None) -> BoxTree:
+        slots = slots or Slots.of(np.zeros(len(self.points), np.int64), 1)
+        return BoxTree(self.points, Runs.of(self.points, slots, self.gaps).sorted(self.points, workers))
+
+    def probe(self, tree: BoxTree, valuing: Valuing, **fields: np.ndarray) -> Record:
+        """For rows that can stand for each other."""
+        cover = self.least_share
+        return tree.probe(
+            valuing._replace(skipping=self.gaps), self.shares, own_cover=cover, their_cover=cover, **fields
+        )
 
 
 def power_of(comparison: Comparison) -> float | None:

@@ -20,9 +20,17 @@ class Neighbours(NamedTuple):
 
 
 def neighbours_of(
-    problem: Problem, copies: np.ndarray, min_samples: int, listed: int, radius: float | None = None
+    problem: Problem,
+    copies: np.ndarray,
+    min_samples: int,
+    listed: int,
+    radius: float | None = None,
+    sample: np.ndarray | None = None,
 ) -> Neighbours:
-    """Among the rows with `copies`, each of which counts as that many."""
+    """Among the rows with `copies`, each of which counts as that many.
+
+    A row that finds enough of them in the `sample`, a mask, looks no further.
+    """
     count, searched, k = len(copies), copies > 0, max(listed, min_samples - 1)
     lists = Neighbours(
         np.full((count, listed), NO_NEIGHBOUR),
@@ -30,10 +38,18 @@ def neighbours_of(
         np.arange(count),
         np.where(copies >= min_samples, 0.0, np.inf),
     )
-    turns = np.cumsum(searched) // (_FOUND_AT_ONCE // min(k, count + 1) + 1)
-    for turn in problem.workers.steps(range(turns.max(initial=-1) + 1)):
-        asking = searched & (turns == turn) if turns[-1] else searched
-        _note(problem.nearest(k, radius, problem.groups.only(asking, searched)), copies, min_samples, lists)
+
+    def search(rows: np.ndarray, among: np.ndarray) -> None:
+        turns = np.cumsum(rows) // (_FOUND_AT_ONCE // min(k, count + 1) + 1)
+        for turn in problem.workers.steps(range(turns.max(initial=-1) + 1)):
+            asking = rows & (turns == turn) if turns[-1] else rows
+            _note(problem.nearest(k, radius, problem.groups.only(asking, among)), copies, min_samples, lists)
+
+    if sample is None:
+        search(searched, searched)
+    else:
+        search(searched, searched & sample)
+        search(searched & ((lists.cores == np.inf) | (lists.rows[:, -1] == NO_NEIGHBOUR)), searched)
     return lists
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from proxsql.compiler.jit import loop
-from proxsql.operations.clusters.dbscan_dense import cores_by_neighbours, is_dense
+from proxsql.operations.clusters.dbscan_dense import cores_by_neighbours, crowding
 from proxsql.operations.clusters.edges import join
 from proxsql.operations.clusters.rows_to_cluster import nearest_hosts, originals_of, with_distances
 from proxsql.operations.joins import count, distance
@@ -63,10 +63,12 @@ def _dbscan(problem: Problem, radius: float, min_samples: int) -> Iterator[Batch
     members, every_row = with_distances(problem), np.arange(len(problem.left))
     originals = originals_of(problem, members) if radius >= 0 else every_row
     copies = np.bincount(originals[members], minlength=len(members))
-    dense = is_dense(problem, copies > 0, radius, min_samples)
-    parents, cores = (cores_by_neighbours if dense else _by_all_pairs)(problem, copies, radius, min_samples)
+    if crowd := crowding(problem, copies > 0, radius, min_samples):
+        parents, cores = cores_by_neighbours(problem, copies, radius, min_samples, crowd)
+    else:
+        parents, cores = _by_all_pairs(problem, copies, radius, min_samples)
     is_core = cores == every_row
-    if dense or problem.comparison.needs_cover:  # a border row need not be able to stand for its core
+    if crowd or problem.comparison.needs_cover:  # a border row need not be able to stand for its core
         borders = nearest_hosts(problem, (copies > 0) & ~is_core, is_core, radius)
         cores[borders.left] = borders.right
     clusters = np.where(cores == NULL, NULL, roots(parents)[cores])

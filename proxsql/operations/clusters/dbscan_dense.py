@@ -1,6 +1,6 @@
 """DBSCAN's cores where rows have too many others within the radius to list every pair.
 
-Each row's nearest few tell whether it is a core, and join most cores up. Only pairs between pieces are then sought.
+A few neighbours tell whether a row is a core, and join most cores up. Only pairs between pieces are then sought.
 """
 
 from dataclasses import replace
@@ -8,17 +8,19 @@ from functools import partial
 
 import numpy as np
 
-from proxsql.operations.clusters.coordinates import coordinates_of
+from proxsql.operations.clusters.coordinates import Coordinates, coordinates_of
 from proxsql.operations.clusters.core_distances import Neighbours, neighbours_of
 from proxsql.operations.clusters.distance_blocks import Blocks, link_lengths
 from proxsql.operations.clusters.edges import Edges, join_all
 from proxsql.operations.clusters.joining_pieces import edges_by_tree, suits_a_tree
+from proxsql.operations.clusters.near_enough import count_near
 from proxsql.operations.clusters.rows_to_cluster import partitions
 from proxsql.operations.operation import NULL
 from proxsql.operations.problem import Problem
 from proxsql.rows.comparison import BOTH_COVER
 from proxsql.rows.conditions import Conditions, Differing
 from proxsql.rows.groups import Slots
+from proxsql.search.box_tree import WORTH_A_TREE
 from proxsql.search.collect import NO_NEIGHBOUR
 from proxsql.search.radius import widened
 from proxsql.search.search import within
@@ -27,36 +29,56 @@ _LISTED = 4
 _DENSE_FROM = 32  # neighbours for each row, beyond twice `min_samples`
 _FROM_ROWS = 1000
 _COUNTED_AT_ONCE = 512
+_SAMPLE_TO_SPARE, _LARGEST_SAMPLE = 6, 0.15
 
 
-def is_dense(problem: Problem, searched: np.ndarray, radius: float, min_samples: int) -> bool:
-    """Judged by a sample of pairs."""
+def crowding(problem: Problem, searched: np.ndarray, radius: float, min_samples: int) -> float:
+    """A row's mean count of others within the radius, judged by a sample; 0 if listing every pair is the better way."""
     slots = Slots.of(problem.groups.only(searched, searched).left, problem.groups.count)
     if slots.sizes.max(initial=0) < _FROM_ROWS or not problem.comparison.measure.symmetric:
-        return False
+        return 0.0
     random = np.random.default_rng(0)
     left = random.integers(len(slots.rows), size=len(slots.rows) // 4)
     groups = slots.groups[left]
     right = slots.starts[groups] + random.integers(slots.sizes[groups])
     is_near = (link_lengths(problem.comparison, slots.rows[left], slots.rows[right]) <= radius) & (left != right)
-    return bool(np.mean(is_near * slots.sizes[groups]) > _DENSE_FROM + 2 * min_samples)
+    mean = float(np.mean(is_near * slots.sizes[groups]))
+    return mean if mean > _DENSE_FROM + 2 * min_samples else 0.0
 
 
 def cores_by_neighbours(
-    problem: Problem, copies: np.ndarray, radius: float, min_samples: int
+    problem: Problem, copies: np.ndarray, radius: float, min_samples: int, crowd: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The forest of cores; and each row if it is a core, or else `NULL`."""
-    comparison, every_row = problem.comparison, np.arange(len(copies))
-    lists = neighbours_of(problem, copies, min_samples, _LISTED + min_samples * comparison.needs_cover, radius)
-    is_link, is_core = lists.rows != NO_NEIGHBOUR, lists.cores < np.inf
-    if comparison.needs_cover:
-        is_link[is_link] = comparison.covers(np.nonzero(is_link)[0], lists.rows[is_link]) == BOTH_COVER
-        is_core = _sizes_by_links(problem, copies, radius, min_samples, lists, is_link) >= min_samples
-    is_link &= is_core[:, None] & is_core[lists.rows]
-    pieces = every_row.copy()
-    join_all(pieces, np.nonzero(is_link)[0].copy(), lists.rows[is_link])
-    (_join_by_tree if suits_a_tree(comparison) else _join_by_search)(problem, is_core, pieces, radius)
-    return pieces, np.where(is_core, every_row, NULL)
+    space = coordinates_of(problem.comparison, problem.workers) if suits_a_tree(problem.comparison) else None
+    if space and len(copies) >= WORTH_A_TREE * problem.groups.count:
+        is_core, links = count_near(problem, space, copies, radius, min_samples)
+    else:
+        is_core, links = _count_by_search(problem, copies, radius, min_samples, crowd)
+    is_link, pieces = (links != NO_NEIGHBOUR) & is_core[:, None] & is_core[links], np.arange(len(copies))
+    join_all(pieces, np.nonzero(is_link)[0].copy(), links[is_link])
+    if space:
+        _join_by_tree(problem, space, is_core, pieces, radius)
+    else:
+        _join_by_search(problem, is_core, pieces, radius)
+    return pieces, np.where(is_core, np.arange(len(copies)), NULL)
+
+
+def _count_by_search(
+    problem: Problem, copies: np.ndarray, radius: float, min_samples: int, crowd: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `count_near`. Where the rows are very crowded, most find enough others in a sample."""
+    comparison = problem.comparison
+    listed = _LISTED + min_samples * comparison.needs_cover
+    share = _SAMPLE_TO_SPARE * max(listed, min_samples) / crowd
+    sample = np.random.default_rng(0).random(len(copies)) < share if share < _LARGEST_SAMPLE else None
+    lists = neighbours_of(problem, copies, min_samples, listed, radius, sample)
+    if not comparison.needs_cover:
+        return lists.cores < np.inf, lists.rows
+    is_link = lists.rows != NO_NEIGHBOUR
+    is_link[is_link] = comparison.covers(np.nonzero(is_link)[0], lists.rows[is_link]) == BOTH_COVER
+    sizes = _sizes_by_links(problem, copies, radius, min_samples, lists, is_link)
+    return sizes >= min_samples, np.where(is_link, lists.rows, NO_NEIGHBOUR)
 
 
 def _sizes_by_links(
@@ -80,13 +102,9 @@ def _sizes_by_links(
     return sizes
 
 
-def _join_by_tree(problem: Problem, is_core: np.ndarray, pieces: np.ndarray, radius: float) -> None:
-    comparison = problem.comparison
-    space, floors = coordinates_of(comparison, problem.workers), np.zeros(len(pieces))
-    assert comparison.measure.norm is not None
-    # The limit need only be generous, since each edge is checked by its true distance.
-    reach = comparison.measure.norm.reach(radius * 1.001 + 1e-12 * (comparison.measure.high < np.inf))
-    limit = space.power_at(reach) + 1e-300
+def _join_by_tree(problem: Problem, space: Coordinates, is_core: np.ndarray, pieces: np.ndarray, radius: float) -> None:
+    comparison, floors = problem.comparison, np.zeros(len(pieces))
+    limit = space.bound_at(comparison.measure, radius)
     parts = [rows for rows in partitions(problem, is_core) if pieces[rows].max() > rows[0]]
     edges = Edges.joined(*(edges_by_tree(space, rows, pieces, floors, limit, problem.workers) for rows in parts))
     edges = edges.take(link_lengths(comparison, edges.left, edges.right) <= widened(radius))

@@ -11,7 +11,7 @@ import numpy as np
 
 from proxsql.compiler.addresses import scratch, view
 from proxsql.compiler.jit import loop
-from proxsql.compiler.simd.boxes import Valuing
+from proxsql.compiler.simd.boxes import SIDE, Valuing
 from proxsql.operations.clusters.coordinates import Coordinates, power_of
 from proxsql.operations.clusters.distance_blocks import Blocks
 from proxsql.operations.clusters.edges import Edges, join_all
@@ -45,13 +45,10 @@ def edges_by_tree(
     rows, slots, cells = rows[tree.rows], np.arange(len(rows)), tree.cells()
     _, firsts, sides = np.unique(pieces[rows], return_index=True, return_inverse=True)
     sides = firsts[sides]
-    valuing, cover = Valuing(coordinates.p, skipping=coordinates.gaps, masses="floors"), coordinates.least_share
-    probe = tree.probe(
-        valuing, coordinates.shares, masses=tree.lowest(floors[rows]), own_cover=cover, their_cover=cover
-    )
+    probe = coordinates.probe(tree, Valuing(coordinates.p, masses="floors"), masses=tree.lowest(floors[rows]))
 
-    def search(bounds: np.ndarray, first: int) -> None:
-        own = own_probe(probe)
+    def search(side_keys: np.ndarray, bounds: np.ndarray, first: int) -> None:
+        own = own_probe(probe, {SIDE: side_keys})
         _search(own.value, cells, sides, offers, bounds, workers.stop, first)
 
     offers, found = _Offers(np.full(len(rows), NONE), floors[rows]), []
@@ -60,9 +57,8 @@ def edges_by_tree(
         bounds, offering = np.full(len(rows), limit), np.flatnonzero(offers.partners != NONE)
         np.minimum.at(bounds, sides[offering], offers.lengths[offering])
         bounds[np.bincount(sides).argmax()] = 0.0  # the largest piece is spared, since the others find it
-        lowest = tree.lowest(sides)
-        probe.update(sides=np.where(lowest == ~tree.lowest(~sides), lowest, NONE))
-        workers.run([partial(search, bounds, first) for first in range(0, len(rows), _SLOTS_IN_A_TASK)])
+        task = partial(search, tree.common(sides), bounds)
+        workers.run([partial(task, first) for first in range(0, len(rows), _SLOTS_IN_A_TASK)])
         offering = np.flatnonzero(offers.partners != NONE)
         np.minimum.at(bounds, sides[offering], offers.lengths[offering])
         best = offering[offers.lengths[offering] == bounds[sides[offering]]]

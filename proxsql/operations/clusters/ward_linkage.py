@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proxsql.compiler.jit import helper, loop
-from proxsql.compiler.simd.boxes import Valuing
+from proxsql.compiler.simd.boxes import SIDE, Valuing
 from proxsql.compiler.simd.tiles import PANEL
 from proxsql.operations.clusters.coordinates import Coordinates
 from proxsql.operations.clusters.edges import Edges
@@ -38,7 +38,7 @@ def ward_edges(coordinates: Coordinates, rows: np.ndarray, workers: Workers) -> 
         tree = coordinates._replace(points=centroids).plant(workers)
         order, masses, sides = tree.rows, tree.lowest(sizes[tree.rows]), np.arange(tree.cell_count)
         count, merges = len(rows), len(rows) - max(int(len(rows) * _KEPT_BY_A_TREE) * (len(rows) > 4 * PANEL), 1)
-        probe = own_probe(tree.probe(Valuing(2, masses="ward"), masses=masses, sides=sides))
+        probe = own_probe(tree.probe(Valuing(2, masses="ward"), masses=masses), {SIDE: sides})
         starts = np.argsort(sizes[order], kind="stable")
         chain = _Chain(
             np.empty(count, np.int64),

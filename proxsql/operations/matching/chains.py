@@ -10,7 +10,7 @@ import numpy as np
 
 from proxsql.compiler.jit import helper, loop
 from proxsql.errors import ProxsqlError
-from proxsql.operations.matching.free_rows import mark_item, nearest_remaining
+from proxsql.operations.matching.free_rows import is_planted, mark_item, nearest_remaining
 from proxsql.search.box_tree import NONE
 from proxsql.search.collect import item
 
@@ -78,11 +78,13 @@ def follow_chains(queues: Queues, lists: Shortlists, forest: Any, budget: int, r
                 chain[0], depth = start, 1
             own = chain[depth - 1]
             best, dist, is_sure = _listed_nearest(queues, lists, own)
-            if forest is not None and not is_sure and budget > 0 and not item(forest.stop, np.int64, 0):
+            if forest is not None and not is_sure and budget > 0 and is_planted(forest, own):
                 if best == NONE and depth > 1:
                     best, dist = chain[depth - 2], links[depth - 1]
                 best, dist, work = nearest_remaining(forest, queues.head, own, best, dist)
                 budget, is_sure = budget - work, True
+            if forest is not None and item(forest.stop, np.int64, 0):
+                return
             if not is_sure or (own < queues.lefts and stuck[own]):
                 for link in range(0, depth, 2):
                     stuck[chain[link]] = True

@@ -11,22 +11,24 @@ from proxsql.compiler.addresses import Record, call_float, call_int, layout, vie
 from proxsql.compiler.jit import helper, loop
 from proxsql.compiler.simd.boxes import PROBE, Valuing
 from proxsql.compiler.simd.tiles import limit_kernel
-from proxsql.maths.gower import ASYMMETRIC, GOWER
+from proxsql.maths.gower import ABSENT, ASYMMETRIC, GOWER
 from proxsql.maths.registry import lookup
 from proxsql.rows.base import RIGHT_COVERS
 from proxsql.rows.comparison import Comparison, covers, distance_of_usable
 from proxsql.rows.conditions import meets
 from proxsql.rows.groups import Groups, Slots
 from proxsql.runtime.workers import Workers
-from proxsql.search.box_tree import NONE, BoxTree, mark, next_leaf, own_probe, point_at, start_walk
+from proxsql.search.box_tree import NONE, WORTH_A_TREE, BoxTree, mark, next_leaf, own_probe, point_at, start_walk
 from proxsql.search.collect import item
 from proxsql.search.gower.boxes import Axes
-from proxsql.search.points import norm_exponent
 from proxsql.search.spatial import Runs
 from proxsql.search.strategy import Limit
 from proxsql.search.tiling import Points
 
-_MOST_AXES = 64
+_MOST_AXES, _ONLY_TREES_UP_TO = 64, 8
+_LARGEST = 1e100
+_SAMPLE = 1024
+_APART = 0.95  # of the pairs differ in one direction along an axis on which the tables lie apart
 _WORK_IN_A_DISTANCE = 4  # a unit takes about 4 ns
 
 # A tree for each group of each table. Items are numbered through the left table's, then the right one's.
@@ -48,60 +50,97 @@ class _Space(NamedTuple):
 
 
 def _is_norm(comparison: Comparison) -> bool:
-    in_range = 1e-100 < comparison.magnitudes[0] <= comparison.magnitudes[1] < 1e100
+    in_range = 1 / _LARGEST < comparison.magnitudes[0] <= comparison.magnitudes[1] < _LARGEST
     return in_range and Points.exist(comparison) and (not comparison.gaps or Points.skip_gaps(comparison))
 
 
-def has_few_axes(comparison: Comparison) -> bool:
+def _plants_all(groups: Groups, items: int) -> bool:
+    """If not, the tiny groups are left to the lists."""
+    return items >= WORTH_A_TREE * groups.count
+
+
+def trees_suffice(comparison: Comparison, groups: Groups, items: int) -> bool:
     """Whether a tree alone is about as quick as lists of neighbours."""
-    return _is_norm(comparison) and comparison.width <= 4
+    is_plain = groups.conditions is None and _plants_all(groups, items)
+    return is_plain and _is_norm(comparison) and comparison.width <= _ONLY_TREES_UP_TO
 
 
-def _by_gower(comparison: Comparison, rows: list[np.ndarray]) -> _Space:
+def _by_gower(comparison: Comparison, rows: list[np.ndarray]) -> _Space | None:
     axes = Axes(comparison)
     points = np.concatenate([axes.points(comparison.left, rows[0]), axes.points(comparison.right, rows[1])])
-    points = (points - np.nan_to_num(np.fmin.reduce(points))) * axes.scales
-    slack = axes.rounding + 1e-12 + 2.0**-48 * np.fmax.reduce(points, axis=None, initial=0)
-    limit = Limit(limit_kernel(lookup("manhattan"), 1), 1.0, slack)
-    return _Space(points, Valuing(1, True, comparison.gaps, capped=True), axes.weights / axes.weights.sum(), limit)
+    is_absent = points == ABSENT
+    points[is_absent] = np.nan
+    if max(np.fmax.reduce(abs(points), axis=None, initial=0), axes.scales.max()) > _LARGEST:
+        return None
+    points = np.where(is_absent, -1.0, (points - np.nan_to_num(np.fmin.reduce(points))) * axes.scales)
+    limit = Limit(limit_kernel(lookup("manhattan"), 1), 1.0, axes.rounding + 1e-12)
+    space = _Space(points, Valuing(1, True, comparison.gaps, capped=True), axes.weights / axes.weights.sum(), limit)
+    return _with_slack(space)
 
 
 def _by_norm(comparison: Comparison, rows: list[np.ndarray], workers: Workers) -> _Space:
     tiling = Points(comparison, workers).tiling(comparison, workers, comparison.gaps)
     points = np.concatenate([tiling.left.values[rows[0]], tiling.right.values[rows[1]]], dtype=np.float64)
     weights, limit = tiling.constants["weights"], tiling.limit
-    if norm_exponent(comparison) != 2 or comparison.gaps:
+    if limit.exponent not in (1, 2) or comparison.gaps:
         return _Space(points, Valuing(limit.exponent, weights is not None, comparison.gaps), weights, limit)
     points -= points[0]
     if weights is not None:
-        points *= np.sqrt(weights)
-    limit = limit._replace(slack=limit.slack + 2.0**-48 * points.shape[1] ** 2 * abs(points).max())
-    shift = points[: len(rows[0])].mean(axis=0) - points[len(rows[0]) :].mean(axis=0)
-    if shift.any():  # boxes are tight across the gap between the tables only if it lies along an axis
+        points *= weights ** (1 / limit.exponent)
+    return _with_slack(_Space(points, Valuing(limit.exponent), None, limit))
+
+
+def _with_slack(space: _Space) -> _Space:
+    """For the rounding of points that are shifted, scaled or mixed."""
+    rounding = 2.0**-48 * space.points.shape[1] ** 2 * np.fmax.reduce(abs(space.points), axis=None, initial=0)
+    return space._replace(limit=space.limit._replace(slack=space.limit.slack + rounding))
+
+
+def _facing(space: _Space, lefts: int) -> _Space:
+    """With the gap between the tables along the first axis, since only then are boxes tight across it."""
+    points, valuing = space.points, space.valuing
+    if valuing.skipping or valuing.p not in (1, 2):
+        return space
+    own, other = _samples(points, lefts)
+    shift = own.mean(axis=0) - other.mean(axis=0)
+    if valuing.p == 2 and shift.any():
         mirror = shift / abs(shift).max()
         mirror[0] += np.copysign(np.linalg.norm(mirror), mirror[0])
-        points -= np.outer(np.einsum("ij,j->i", points, mirror), 2 * mirror / (mirror @ mirror))
-    return _Space(np.ascontiguousarray(points[:, :_MOST_AXES]), Valuing(2), None, limit)
+        points = points - np.outer(np.einsum("ij,j->i", points, mirror), 2 * mirror / (mirror @ mirror))
+    elif valuing.p == 1:  # differences of one sign add up to the difference of their sums
+        is_apart = ((own - other) * shift > 0).mean(axis=0) >= _APART
+        if valuing.capped:
+            is_apart &= np.ptp(points, axis=0) <= 1 + 1e-12
+        weights = np.ones(len(shift)) if space.weights is None else space.weights
+        if (total := weights[is_apart].sum()) > 0:
+            factors = np.sign(shift) * weights * is_apart / (total if valuing.weighted else 1)
+            points = np.column_stack([np.einsum("ij,j->i", points, factors), points[:, ~is_apart]])
+            space = space._replace(weights=np.append(total, weights[~is_apart]) if valuing.weighted else None)
+    return space._replace(points=np.ascontiguousarray(points[:, :_MOST_AXES]))
+
+
+def _samples(points: np.ndarray, lefts: int) -> list[np.ndarray]:
+    """Of each table."""
+    return [side[np.random.default_rng(0).integers(len(side), size=_SAMPLE)] for side in np.split(points, [lefts])]
 
 
 def _scales(space: _Space, lefts: int) -> np.ndarray:
     """How much a step along each axis changes the value of a typical pair."""
-    own, other = (side[np.linspace(0, len(side) - 1, 256).astype(int)] for side in np.split(space.points, [lefts]))
-    gaps, weights = np.nan_to_num(abs(own - other)).mean(axis=0), 1.0 if space.weights is None else space.weights
-    return weights * (gaps if space.valuing.p > 1 else np.ones(len(gaps)))
+    gaps = np.nan_to_num(abs(np.subtract(*_samples(space.points, lefts)))).mean(axis=0)
+    weights = np.ones(len(gaps)) if space.weights is None else space.weights[: len(gaps)]
+    return weights * gaps if space.valuing.p > 1 else weights
 
 
 def plant(comparison: Comparison, groups: Groups, rows: list[np.ndarray], radius: float, workers: Workers) -> Record:
     """Over these left and right rows. The caller keeps `comparison` and `groups` alive."""
     count, lefts = groups.count, len(rows[0])
     trees = np.concatenate([groups.left[rows[0]], groups.right[rows[1]] + count])
-    if comparison.measure in (GOWER, ASYMMETRIC) and comparison.magnitudes[1] < 1e100:
+    space = _by_norm(comparison, rows, workers) if _is_norm(comparison) else None
+    if comparison.measure in (GOWER, ASYMMETRIC):
         space = _by_gower(comparison, rows)
-    elif _is_norm(comparison):
-        space = _by_norm(comparison, rows, workers)
-    else:
-        space = _Space(np.zeros((len(trees), 1)), Valuing(2))
-    runs = Runs.of(space.points, Slots.of(trees, 2 * count), space.valuing.skipping)
+    space = _facing(space, lefts) if space else _Space(np.zeros((len(trees), 1)), Valuing(2))
+    planted = np.tile(np.bincount(trees % count, minlength=count) >= WORTH_A_TREE, 2) | _plants_all(groups, len(trees))
+    runs = Runs.of(space.points, Slots.of(trees, 2 * count), space.valuing.skipping, planted)
     tree, cells = BoxTree(space.points, runs.sorted(space.points, workers, _scales(space, lefts))), np.empty_like(trees)
     cells[tree.rows] = tree.cells()
     probe = own_probe(tree.probe(space.valuing, space.weights, weights=space.weights))
@@ -123,8 +162,14 @@ def plant(comparison: Comparison, groups: Groups, rows: list[np.ndarray], radius
 
 
 @helper
+def is_planted(forest: Any, own: int) -> bool:
+    return item(forest.cells, np.int64, own) != NONE
+
+
+@helper
 def mark_item(forest: Any, own: int, remains: bool) -> None:
-    mark(view(forest.probe, PROBE, 1)[0], item(forest.cells, np.int64, own), remains)
+    if is_planted(forest, own):
+        mark(view(forest.probe, PROBE, 1)[0], item(forest.cells, np.int64, own), remains)
 
 
 @loop

@@ -16,7 +16,7 @@ from proxsql.compiler.addresses import Record
 from proxsql.operations.equal_rows import equal_rows
 from proxsql.operations.joins import NEIGHBOUR_COLUMNS, count, distance
 from proxsql.operations.matching.chains import Queues, Shortlists, follow_chains
-from proxsql.operations.matching.free_rows import has_few_axes, mark_all, plant
+from proxsql.operations.matching.free_rows import mark_all, plant, trees_suffice
 from proxsql.operations.operation import NULL, Argument, Batch, Operation
 from proxsql.operations.problem import Problem
 from proxsql.rows.base import RIGHT_COVERS
@@ -58,7 +58,7 @@ class _Matching:
         queues, lefts, total = self.queues, self.lefts, len(self.queues.head) - 1
         if not 0 < lefts < total:
             return
-        only_trees = total >= _TREES_FROM_QUEUES and self.groups.conditions is None and has_few_axes(self.comparison)
+        only_trees = total >= _TREES_FROM_QUEUES and trees_suffice(self.comparison, self.groups, total)
         opening_lists = self._no_lists()
         for round in range(1, k + 1):
             self.workers.checkpoint()

@@ -14,6 +14,7 @@ from proxsql.rows.comparison import Comparison
 from proxsql.rows.dense import DenseRows
 from proxsql.rows.groups import Slots
 from proxsql.rows.mixed import Part
+from proxsql.search.gower.pair_classes import PairClass
 
 LEAF_ROWS = 64  # as many as a mask has bits
 _SAMPLE = 32
@@ -51,6 +52,10 @@ class Axes:
                 self.weights, self.scales = (np.append(each, each[[at, at]]) for each in (self.weights, self.scales))
             else:
                 self.scales[at] = 0.0
+        is_label = (comparison.coefficients == 1) & (self.weights[: comparison.width] > 0)
+        self.labels = np.setdiff1d(
+            np.flatnonzero(is_label), [part.position for part in parts_of(comparison.right)]
+        ).astype(int)
 
     def points(self, rows: Rows, chosen: np.ndarray) -> np.ndarray:
         points, more = rows.values[chosen], []
@@ -64,34 +69,38 @@ class Axes:
         return np.hstack([points, *more]) if more else points
 
 
-class Sorted(NamedTuple):
-    """Rows in the order of a tree. Node g is the root of group g."""
+def _by_length(part: Part, points: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    """An order within each leaf. Texts are read several at a time, for as long as the longest takes."""
+    assert part.rows.offsets is not None
+    lengths = np.diff(part.rows.offsets)[np.nan_to_num(points[:, part.position]).astype(np.int64)]
+    leaves = np.sort(nodes["first"][nodes["lower"] == 0]).searchsorted(np.arange(len(lengths)), "right")
+    return np.lexsort((lengths, leaves))
 
-    slots: Slots
+
+class Sorted(NamedTuple):
+    """The slots of a class of pairs, in the order of a tree. Node g is the root of the class's group g."""
+
+    places: Slots  # the slots' numbers
+    rows: np.ndarray
     points: np.ndarray
     nodes: np.ndarray
     depth: int
 
     @staticmethod
-    def of(axes: Axes, rows: Rows, slots: Slots, stop: np.ndarray) -> "Sorted":
-        order = slots.rows.copy()
-        points, nodes = axes.points(rows, order), np.empty(2 * len(order) + len(slots.starts), NODE)
-        count, depth = _sort(points, order, slots.starts, axes.weights, axes.scales, nodes, stop)
-        found = Sorted(Slots(order, slots.starts), points, nodes[:count].copy(), depth)
-        texts = [part for part in parts_of(rows) if part.rows.offsets is not None and len(part.rows)]
-        return found._by_length(max(texts, key=_mean_length)) if texts else found
-
-    def _by_length(self, part: Part) -> "Sorted":
-        """Within each leaf. Texts are read several at a time, for as long as the longest takes."""
-        assert part.rows.offsets is not None
-        lengths = np.diff(part.rows.offsets)[np.nan_to_num(self.points[:, part.position]).astype(np.int64)]
-        leaves = np.sort(self.nodes["first"][self.nodes["lower"] == 0]).searchsorted(np.arange(len(lengths)), "right")
-        order = np.lexsort((lengths, leaves))
-        return self._replace(slots=self.slots._replace(rows=self.slots.rows[order]), points=self.points[order])
+    def of(axes: Axes, side: Rows, slots: Slots, pairs: PairClass, is_left: bool, stop: np.ndarray) -> "Sorted":
+        places = pairs.grouped(side.values, slots)
+        points = pairs.flatten(axes.points(side, slots.rows[places.rows]), is_left=is_left)
+        nodes = np.empty(2 * len(points) + len(places.starts), NODE)
+        count, depth = _sort(points, places.rows, places.starts, axes.weights, axes.scales, nodes, stop)
+        nodes = nodes[:count].copy()
+        if texts := [part for part in parts_of(side) if part.rows.offsets is not None and len(part.rows)]:
+            order = _by_length(max(texts, key=_mean_length), points, nodes)
+            places, points = places._replace(rows=places.rows[order]), points[order]
+        return Sorted(places, slots.rows[places.rows], points, nodes, depth)
 
     def boxes(self) -> np.ndarray:
         boxes = np.empty((len(self.nodes), self.points.shape[1]), EDGE)
-        _enclose(self.points, self.slots.rows, self.nodes, boxes)
+        _enclose(self.points, self.rows, self.nodes, boxes)
         return boxes
 
 

@@ -4,7 +4,7 @@ Texts and sets do not shape the tree. The rows that it leaves are screened on th
 """
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,13 +27,30 @@ from proxsql.rows.text import TextRows
 from proxsql.search.box_tree import in_cache_lines
 from proxsql.search.collect import of_integers
 from proxsql.search.gower.boxes import Axes, Sorted, parts_of
-from proxsql.search.gower.walk import TREE, walk
+from proxsql.search.gower.pair_classes import PairClass, pair_classes
+from proxsql.search.gower.walk import TREE, sum_up_terms, walk
 from proxsql.search.one_row import OneRow, OneRowStrategy
-from proxsql.search.strategy import Job, Limit, Plan, tasks_by_rows
-from proxsql.search.tree_walk import walk_blocks
+from proxsql.search.strategy import Job, Limit, Plan, Task, tasks_by_rows
+from proxsql.search.tree_walk import once_a_search, right_terms, walk_blocks
 
 _STRIPS_IN_A_TASK = 64
 _SORTED_ASIDE_FROM = 1 << 20
+
+
+class _Tree(NamedTuple):
+    """The right slots of one class of pairs."""
+
+    pairs: PairClass
+    places: Slots  # the slots' numbers, in the tree's order
+    labels: np.ndarray  # the unequal ones
+    columns: np.ndarray
+    nodes: np.ndarray
+    boxes: np.ndarray
+    depth: int
+
+    def as_left(self) -> tuple[Slots, np.ndarray]:
+        """The places and points of a self-join's left side."""
+        return self.places, self.pairs.flatten(self.columns[:, :-LANES].T.copy(), is_left=True)
 
 
 class GowerTree(OneRowStrategy):
@@ -56,18 +73,31 @@ class GowerTree(OneRowStrategy):
         return queries >= 512 and np.log2(rows) >= max(12, 1.55 * more + 0.45 * fewer)
 
     def __init__(self, job: Job) -> None:
-        self._axes = Axes(job.comparison)
-        found = self._sort(job, job.comparison.right, job.right)
-        self.right, self._nodes, self._depth, self._boxes = found.slots, found.nodes, found.depth, found.boxes()
-        self._columns = np.zeros((len(self._axes.scales), len(self.right.rows) + LANES))  # kernels read whole lanes
-        self._columns[:, :-LANES] = found.points.T
-        self._entries = {axis: table_entries(*each) for axis, each in _screened(job.comparison.right).items()}
+        self._axes, side = Axes(job.comparison), job.comparison.right
+        *others, last = pair_classes(side.values, job.right, self._axes.labels)
+        widest = self._plant(job, job.right, last)  # it has every slot, and sets their order
+        self.right = Slots(job.right.rows[widest.places.rows], job.right.starts)
+        self._trees = [
+            *(self._plant(job, self.right, each) for each in others),
+            widest._replace(places=_in_order(self.right)),
+        ]
+        self._undivided = None if others else self._trees[0]
+        self._entries = {axis: table_entries(*each) for axis, each in _screened(side).items()}
 
-    def _sort(self, job: Job, rows: Rows, slots: Slots) -> Sorted:
-        sort = partial(Sorted.of, self._axes, rows, slots, job.workers.stop)
+    def _sort(self, job: Job, slots: Slots, pairs: PairClass, *, is_left: bool) -> Sorted:
+        side = job.comparison.left if is_left else job.comparison.right
+        sort = partial(Sorted.of, self._axes, side, slots, pairs, is_left, job.workers.stop)
         return job.workers.aside(sort) if len(slots.rows) >= _SORTED_ASIDE_FROM else sort()
 
-    def _tree(self, job: Job, left_points: np.ndarray, has_parts: bool) -> Record:
+    def _plant(self, job: Job, slots: Slots, pairs: PairClass) -> _Tree:
+        found = self._sort(job, slots, pairs, is_left=False)
+        columns = np.zeros((len(self._axes.scales), len(found.rows) + LANES))  # kernels read whole lanes
+        columns[:, :-LANES] = found.points.T
+        labels = _labels(job.comparison.right, found.rows, pairs)
+        return _Tree(pairs, found.places, labels, columns, found.nodes, found.boxes(), found.depth)
+
+    def _record(self, job: Job, tree: _Tree, has_parts: bool) -> Record:
+        """All but its left fields."""
         comparison, asymmetric = job.comparison, job.comparison.measure is ASYMMETRIC
         lightest = np.sort(np.ones(comparison.width) if comparison.weights is None else comparison.weights)
         least = max(lightest[: comparison.min_compared or 1].sum(), np.finfo(float).smallest_subnormal)
@@ -76,11 +106,13 @@ class GowerTree(OneRowStrategy):
             box=box_kernel(asymmetric),
             leaf=leaf_kernel(asymmetric),
             rows=parts_kernel(asymmetric) if has_parts else lane_kernel(asymmetric),
-            nodes=self._nodes,
-            node_count=len(self._nodes),
-            boxes=self._boxes,
-            left_points=left_points,
+            nodes=tree.nodes,
+            node_count=len(tree.nodes),
+            boxes=tree.boxes,
             weights=self._axes.weights,
+            right_slots=tree.places.rows,
+            right_labels=tree.labels,
+            label_count=len(tree.pairs.unequal),
             cover=0.5 * (1 - 1e-9) * (comparison.needs_cover and not job.either_way),
             least=least * (1 - 1e-9),
             slack=self._axes.rounding,
@@ -96,7 +128,7 @@ class GowerTree(OneRowStrategy):
             found.append(Record(PART, axis=axis, is_text=axis in texts, **arrays).array)
         return np.concatenate(found)
 
-    def _strip(self, parts: np.ndarray) -> Record:
+    def _strip(self, tree: _Tree, parts: np.ndarray) -> Record:
         """One thread's memory."""
         width, parts = len(self._axes.scales), parts.copy()
         tables = [in_cache_lines(LANES * (TABLE_ROWS + 1)) for _ in parts]
@@ -107,33 +139,61 @@ class GowerTree(OneRowStrategy):
             scales=self._axes.scales,
             values=in_cache_lines(LANES * width),
             weights=in_cache_lines(LANES * width),
-            columns=self._columns,
-            stride=self._columns.shape[1],
+            columns=tree.columns,
+            stride=tree.columns.shape[1],
             varying=np.empty(width, np.int64),
-            stack=np.empty(self._depth + 1, np.int64),
+            stack=np.empty(tree.depth + 1, np.int64),
             parts=parts,
             part_count=len(parts),
         ).keeping(tables)
 
     def one_row(self, job: Job) -> OneRow:
-        point = job.comparison.left.values[0]
-        records = self._tree(job, point, False), self._strip(self._parts(job))
-        return OneRow(of_integers(walk), records, Limit(), None, point, 0.0)
+        tree = self._undivided = self._undivided or self._plant(job, self.right, PairClass())
+        record, point = self._record(job, tree, False), job.comparison.left.values[0]
+        record.update(left_points=point, left_slots=np.zeros(1, np.int64))
+        return OneRow(of_integers(walk), (record, self._strip(tree, self._parts(job))), Limit(), None, point, 0.0)
 
     def search(self, job: Job) -> Plan:
-        if job.left is job.right:
-            left, points = self.right, np.ascontiguousarray(self._columns[:, :-LANES].T)
-        else:
-            left, points, *_ = self._sort(job, job.comparison.left, job.left)
         parts = self._parts(job)
-        tree = self._tree(job, points, bool(len(parts)))
+        if job.left is job.right:
+            left, sides = self.right, [tree.as_left() for tree in self._trees]
+        else:
+            widest = self._sort(job, job.left, self._trees[-1].pairs, is_left=True)
+            left = Slots(widest.rows, job.left.starts)
+            found = [self._sort(job, left, tree.pairs, is_left=True) for tree in self._trees[:-1]]
+            sides = [*((each.places, each.points) for each in found), (_in_order(left), widest.points)]
 
-        def kernel(search: Any, blocks: np.ndarray) -> None:
-            strip, groups = self._strip(parts), left.starts.searchsorted(blocks[:, 0], "right") - 1
-            walk_blocks(of_integers(walk), int(search["address"]), tree.address, strip.address, blocks, groups)
+        def tasks(tree: _Tree, places: Slots, points: np.ndarray) -> list[Task]:
+            record = self._record(job, tree, bool(len(parts)))
+            labels = _labels(job.comparison.left, left.rows[places.rows], tree.pairs)
+            record.update(left_points=points, left_slots=places.rows, left_labels=labels)
 
-        strips = _STRIPS_IN_A_TASK // (8 if len(parts) else 1)
-        return Plan(left, tasks_by_rows(kernel, left, self.right, LANES * strips, job.mirror and job.k is None))
+            @once_a_search
+            def with_terms(search: Any) -> Record:
+                if search["conditions"]:
+                    by_place = right_terms(search, len(self.right.rows))[tree.places.rows]
+                    sum_up_terms(tree.nodes, by_place, by_node := np.zeros(len(tree.nodes), by_place.dtype))
+                    record.update(terms=by_place, node_terms=by_node)
+                return record
+
+            def kernel(search: Any, blocks: np.ndarray) -> None:
+                strip, groups = self._strip(tree, parts), places.starts.searchsorted(blocks[:, 0], "right") - 1
+                address = with_terms(search).address
+                walk_blocks(of_integers(walk), int(search["address"]), address, strip.address, blocks, groups)
+
+            strips = _STRIPS_IN_A_TASK // (8 if len(parts) else 1)
+            return tasks_by_rows(kernel, places, tree.places, LANES * strips, job.mirror and job.k is None)
+
+        first, *later = (tasks(tree, *side) for tree, side in zip(self._trees, sides, strict=True))
+        return Plan(left, first, later=later)
+
+
+def _in_order(slots: Slots) -> Slots:
+    return Slots(np.arange(len(slots.rows)), slots.starts)
+
+
+def _labels(side: Rows, rows: np.ndarray, pairs: PairClass) -> np.ndarray:
+    return np.ascontiguousarray(side.values[np.ix_(rows, pairs.unequal)], np.float64)
 
 
 def _screened(rows: Rows) -> dict[int, tuple[np.ndarray, np.ndarray]]:

@@ -1,16 +1,14 @@
 """The strategy for norms on few columns: a k-d tree for each large group, and tiles for the others."""
 
-import ctypes
-import threading
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from proxsql.compiler.addresses import Record
-from proxsql.compiler.simd.boxes import SLOT_MASK, Valuing, shortlist_kernel
+from proxsql.compiler.simd.boxes import SIDE, SLOT_MASK, SPAN_HIGH, SPAN_LOW, Valuing, shortlist_kernel
 from proxsql.search.blocks import block_tasks, search_blocks
-from proxsql.search.box_tree import BoxTree, own_probe
+from proxsql.search.box_tree import NONE, BoxTree, own_probe
 from proxsql.search.collect import of_integers
 from proxsql.search.one_row import OneRow, OneRowStrategy
 from proxsql.search.panels import pack_kernel
@@ -18,7 +16,7 @@ from proxsql.search.spatial import Runs
 from proxsql.search.strategy import Job, Plan, tasks_by_rows
 from proxsql.search.tile_hits import for_searching
 from proxsql.search.tiling import Points, Tiling, has_few_gaps
-from proxsql.search.tree_walk import WALK, WIDEST, walk_blocks, walk_rows
+from proxsql.search.tree_walk import WALK, WIDEST, once_a_search, right_terms, walk_blocks, walk_rows
 
 _FROM_LEFT_ROWS = 512
 _ROWS_IN_A_TASK = 2048
@@ -83,6 +81,15 @@ class Tree(OneRowStrategy):
         )
         return tiling, probe, walk
 
+    def _sieves(self, search: Any) -> dict[int, np.ndarray]:
+        if not search["conditions"]:
+            return {}
+        terms = right_terms(search, len(self.right.rows))
+        keys = {SIDE: self._tree.common(terms["side"].copy())} if terms["side"].max() != NONE else {}
+        if search["right_spans"]["lows"]:
+            keys |= {SPAN_LOW: self._tree.lowest(terms["low"].copy()), SPAN_HIGH: self._tree.lowest(~terms["high"])}
+        return keys
+
     def one_row(self, job: Job) -> OneRow:
         tiling, probe, walk = self._records(job)
         records, points = (own_probe(probe), walk), self._points
@@ -94,16 +101,12 @@ class Tree(OneRowStrategy):
         if job.left is not job.right:
             runs = Runs.of(job.comparison.left.values, job.left, job.comparison.left.gaps, self._planted)
             left = runs.sorted(tiling.left.values, job.workers, self._scales).slots  # nearby rows read the same leaves
-        mirror, bounding = job.mirror and job.k is None and not job.has_windows, threading.Lock()
+        mirror, sieves = job.mirror and job.k is None and not job.has_windows, once_a_search(self._sieves)
         if mirror:
             walk.update(ranks=self._tree.lowest(~np.arange(len(left.rows))))
 
         def run(search: Any, blocks: np.ndarray) -> None:
-            with bounding:
-                if search["right_spans"]["lows"] and not walk.value["span_lows"]:
-                    lows, highs = (_integers_at(each, len(self.right.rows)) for each in search["right_spans"].item())
-                    walk.update(span_lows=self._tree.lowest(lows), span_highs=self._tree.lowest(~highs))
-            own, groups = own_probe(probe), left.starts.searchsorted(blocks[:, 0], "right") - 1
+            own, groups = own_probe(probe, sieves(search)), left.starts.searchsorted(blocks[:, 0], "right") - 1
             walk_blocks(of_integers(walk_rows), int(search["address"]), own.address, walk.address, blocks, groups)
 
         step = min(_ROWS_IN_A_TASK, max(-(-len(left.rows) // job.workers.threads), 256))
@@ -112,10 +115,6 @@ class Tree(OneRowStrategy):
             tiles = partial(search_blocks, for_searching(tiling.workspace(), job))
             tasks += block_tasks(job, tiles, tiled=True, groups=~self._planted)
         return Plan(left, tasks, tiling.limit)
-
-
-def _integers_at(address: int, count: int) -> np.ndarray:
-    return np.ctypeslib.as_array(ctypes.cast(address, ctypes.POINTER(ctypes.c_int64)), (count,))
 
 
 def _only_reorders(hint: np.ndarray, rows: np.ndarray, ranges: np.ndarray, count: int) -> bool:
