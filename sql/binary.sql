@@ -128,22 +128,22 @@ CREATE OR REPLACE TEMP MACRO as_binary(x) AS invoke(
 -- STRUCT(q, r, s, t): how many attributes are present in both, only in a, only in b, and in neither.
 CREATE OR REPLACE TEMP MACRO contingency(a, b) AS __proxsql_contingency('contingency', a, b);
 
--- (r + s) / (q + r + s + t)
+-- The share of binary attributes that differ: (r + s) / (q + r + s + t).
 CREATE OR REPLACE TEMP MACRO symmetric_binary_dist(a, b) AS invoke(
     lambda __proxsql_n: __proxsql_symmetric_share(__proxsql_n['r'] + __proxsql_n['s'], __proxsql_n),
     __proxsql_contingency('symmetric_binary_dist', a, b));
 
--- (q + t) / (q + r + s + t)
+-- The share of binary attributes that agree: (q + t) / (q + r + s + t).
 CREATE OR REPLACE TEMP MACRO symmetric_binary_sim(a, b) AS invoke(
     lambda __proxsql_n: __proxsql_symmetric_share(__proxsql_n['q'] + __proxsql_n['t'], __proxsql_n),
     __proxsql_contingency('symmetric_binary_sim', a, b));
 
--- (r + s) / (q + r + s), and 0 for two all-absent rows.
+-- The share that differ, of the attributes that either row has: (r + s) / (q + r + s), and 0 for two all-absent rows.
 CREATE OR REPLACE TEMP MACRO asymmetric_binary_dist(a, b) AS invoke(
     lambda __proxsql_n: __proxsql_asymmetric_share(__proxsql_n['r'] + __proxsql_n['s'], __proxsql_n, 0),
     __proxsql_contingency('asymmetric_binary_dist', a, b));
 
--- q / (q + r + s), and 1 for two all-absent rows.
+-- The share that both rows have, of the attributes that either has: q / (q + r + s), and 1 for two all-absent rows.
 CREATE OR REPLACE TEMP MACRO asymmetric_binary_sim(a, b) AS invoke(
     lambda __proxsql_n: __proxsql_asymmetric_share(__proxsql_n['q'], __proxsql_n, 1),
     __proxsql_contingency('asymmetric_binary_sim', a, b));

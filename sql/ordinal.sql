@@ -136,15 +136,15 @@ CREATE OR REPLACE TEMP MACRO __proxsql_level_steps(levels) AS greatest(len(level
 -- The position of x among the levels, from 1.
 CREATE OR REPLACE TEMP MACRO ordinal_rank(x, levels) AS __proxsql_level_rank('ordinal_rank', x, levels);
 
--- (rank - 1) / (M - 1) over M levels, and 0 when M is 1.
+-- The rank scaled from 0 to 1: (rank - 1) / (M - 1) over M levels, and 0 when M is 1.
 CREATE OR REPLACE TEMP MACRO ordinal_z(x, levels) AS
     (__proxsql_level_rank('ordinal_z', x, levels) - 1) / __proxsql_level_steps(levels);
 
--- |z(x) - z(y)|
+-- How far apart two levels are, from 0 to 1: |ordinal_z(x) - ordinal_z(y)|.
 CREATE OR REPLACE TEMP MACRO ordinal_dist(x, y, levels) AS
     __proxsql_level_gap('ordinal_dist', x, y, levels) / __proxsql_level_steps(levels);
 
--- 1 - |z(x) - z(y)|
+-- How close two levels are, from 0 to 1: 1 - ordinal_dist(x, y).
 CREATE OR REPLACE TEMP MACRO ordinal_sim(x, y, levels) AS
     (__proxsql_level_steps(levels) - __proxsql_level_gap('ordinal_sim', x, y, levels)) / __proxsql_level_steps(levels);
 

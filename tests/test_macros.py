@@ -96,7 +96,11 @@ def test_a_constant_may_be_the_one_query(rows):
     ("left", "right"),
     [
         ("(range / 100)::DECIMAL(4, 2)", "range / 100"),
-        ("range::HUGEINT", "range::UTINYINT"),
+        ("(range * 3)::HUGEINT", "range::UTINYINT"),
+        ("lpad(range::VARCHAR, 3, '0')", "range"),
+        ("range / 4", "(range / 2)::VARCHAR"),
+        ("DATE '2020-01-01' + range::INTEGER", "'2020-1-' || range % 9 + 1"),
+        ("['a', 'b'][range % 2 + 1]::ENUM('b', 'a')", "['A', 'b', 'c'][range % 3 + 1] COLLATE NOCASE"),
         ("to_months(range::INTEGER)", "to_days(30 * range::INTEGER)"),
         ("DATE '2020-01-01' + range::INTEGER", "TIMESTAMP '2020-01-01' + to_days(range::INTEGER)"),
         ("['a', 'A', 'é', NULL][range % 4 + 1] COLLATE NOCASE", "['A', 'É', 'e'][range % 3 + 1]"),
@@ -114,6 +118,16 @@ def test_keys_are_equal_where_a_join_says_so(con, rows, left, right):
     for other, order in (("other := 'b', ", "b ON true"), ("", "a AS b ON a.id < b.id")):
         expected = rows(f"SELECT a.id, b.id FROM a JOIN {order} AND a.key = b.key")
         assert rows(f"SELECT left_id, right_id FROM pairwise('a', id, x, {other}partition_by := key)") == expected
+
+
+def test_text_keys_are_read_as_the_numbers_that_they_meet(rows):
+    other = """WITH s AS (SELECT id, x, g COLLATE NOCASE AS g, {} || "NULL" AS "NULL" FROM t)
+        SELECT left_id, right_id FROM pairwise('t', id, x, other := 's', {} := (g, "NULL"))"""
+    same = [(1, 1), (1, 2), (2, 1), (2, 2), (3, 3), (4, 4)]
+    assert rows(other.format("'0'", "partition_by")) == same
+    assert len(set(rows(other.format("'0'", "differ_by"))) - set(same)) == 10
+    with pytest.raises(duckdb.InvalidInputException, match=r"pairwise: one table's key is text.*'x1'"):
+        rows(other.format("'x'", "partition_by"))
 
 
 def test_ids_that_a_collation_equates_are_not_unique(rows):
@@ -190,6 +204,17 @@ def test_imputing_keeps_the_table_and_widens_what_may_get_a_mean(con, rows):
     for columns in ("[x, price]", "{x: price}", "struct_pack(x := ln(x))"):
         with pytest.raises(duckdb.InvalidInputException, match=r"knn_impute: .*own columns.*struct_pack"):
             rows(f"FROM knn_impute('gaps', id, {columns})")
+
+
+@pytest.mark.parametrize("kind", ["BIGINT", "HUGEINT", "DECIMAL(30, 2)"])
+def test_imputing_changes_no_known_number(rows, kind):
+    table = f"WITH s AS (SELECT id, nullif(x, 3) AS x, (id + {{}})::{kind} AS code FROM t)"
+    call = "SELECT code FROM knn_impute('s', id, {})"
+    assert rows(f"{table.format(2**53 - 4)} {call.format('struct_pack(x, code)')}")[-2:] == [(2**53 - 1,), (2**53,)]
+    assert rows(f"{table.format(2**53)} {call.format('struct_pack(x, id)')}")[0] == (2**53 + 1,)
+    for compared in ("struct_pack(x, code)", "code"):
+        with pytest.raises(duckdb.InvalidInputException, match=f"knn_impute: column 'code'.*change {2**53 + 1}"):
+            rows(f"{table.format(2**53)} {call.format(compared)}")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """How results travel from Python to SQL. A function has one result type, so all operations share one set of lists."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 import duckdb
@@ -31,16 +31,17 @@ def cast_from_slot(kind: pa.DataType) -> str:
         return f"::{scratch.from_arrow(pa.table({'column': pa.array([], kind)})).types[0]}"
 
 
+def lists_type(slots: Iterable[str]) -> str:
+    kinds = {slot: slot.partition("_")[0] for slot in slots}
+    return ", ".join(f"{slot} {_SQL_TYPES.get(kind, kind)}[]" for slot, kind in kinds.items())
+
+
 def batch_type() -> str:
-    slots = sorted(
-        {slot for each in operations().values() for at in (False, True) for slot in slots_of(each, indexed=at)}
-    )
-    kinds = [slot.partition("_")[0] for slot in slots]
-    lists = [f"{slot} {_SQL_TYPES.get(kind, kind)}[]" for slot, kind in zip(slots, kinds, strict=True)]
-    return f"STRUCT(job BIGINT, {', '.join(lists)})"
+    slots = {slot for each in operations().values() for at in (False, True) for slot in slots_of(each, indexed=at)}
+    return f"STRUCT(job BIGINT, {lists_type(sorted(slots))})"
 
 
-def in_rows(columns: Slotted, counts: Sequence[int] | np.ndarray, jobs: pa.Array | np.ndarray) -> pa.Array:
+def in_rows(columns: Slotted, counts: Sequence[int] | np.ndarray, jobs: pa.Array) -> pa.Array:
     """The columns cut into a list for each row. Slots that are left out are NULL in SQL."""
     offsets = np.zeros(len(counts) + 1, np.int32)
     np.cumsum(counts, out=offsets[1:])

@@ -61,7 +61,9 @@ class Call:
         conditions.pop("partition_by", None)
         extras = {name: role for role, name in conditions.items()}
         extras |= {str(name): f"within {name}" for name in self.given.get("within") or ()}
-        first, *others = (each.table(self.options, extras) for each in inputs)
+        first, *others = (
+            each.table(self.options, extras, facing) for each, facing in zip(inputs, inputs[::-1], strict=True)
+        )
         other = _paired_as_written(first, others[0], self.options) if self.as_written else next(iter(others), None)
         return Problem(first, other, self.options, workers, True, rules=PairRules.read({**self.given, **conditions}))
 
@@ -80,7 +82,8 @@ class Call:
         slots = slots_of(self.operation, indexed=isinstance(self.right, Snapshot))
         for batch in self.operation.batches(problem, arguments):
             if self.operation.fills and len(problem.left):
-                batch[-1] = new_values(problem.left, batch[-1])
+                with blame(sql_name(self.operation)):
+                    batch[-1] = new_values(problem.left, batch[-1])
             for first in range(0, len(batch[0]), _BATCH_ROWS):
                 columns = zip(self.operation.columns.values(), batch, strict=True)
                 values = [
@@ -97,8 +100,8 @@ class Call:
         if not isinstance(kind, Taken):
             return column
         side = left if kind is Taken.LEFT_ID and left else self.right
-        if isinstance(side, Gathered):  # place 0 is outside a list, which SQL reads as NULL
-            return pc.take(side.places, column).fill_null(0)
+        if isinstance(side, Gathered):
+            return pc.take(side.places, column)
         values = (problem.right.label if kind is Taken.LABEL else problem.right.ids).take(column)  # type: ignore[union-attr]
         return values if values.type == pa.uuid() else whole(values)
 

@@ -6,11 +6,12 @@ so two texts count as equal only if they also agree once case and accents are dr
 
 from collections.abc import Iterator
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from proxsql.columns.arrow import is_text, whole
+from proxsql.columns.arrow import is_number, is_text, whole
 from proxsql.errors import ProxsqlError
 from proxsql.tables.keys import group_codes
 
@@ -50,9 +51,24 @@ def _struct(columns: list[pa.Array]) -> pa.StructArray:
     return pa.StructArray.from_arrays(columns, list(map(str, range(len(columns)))))
 
 
-def as_collated(keys: pa.Array, hashes: pa.Array) -> pa.Array:
-    """Keys that are equal where SQL's `=` says that the given ones are."""
+def _read_as(column: pa.Array, other: pa.Array) -> pa.Array:
+    """A JOIN reads text as the number, boolean or date that it meets."""
+    is_read = is_number(other.type) or pa.types.is_boolean(other.type) or pa.types.is_date(other.type)
+    if not (is_read and is_text(column.type)):
+        return column
+    with duckdb.connect() as scratch:
+        kind = scratch.from_arrow(pa.table({"other": other[:0]})).types[0]
+        try:
+            return whole(scratch.from_arrow(pa.table({"key": column})).project(f"key::{kind}").to_arrow_table()[0])
+        except duckdb.ConversionException as error:
+            raise ProxsqlError(f"one table's key is text, and the other's is {kind}: {error}".split("\n")[0]) from None
+
+
+def as_collated(keys: pa.Array, hashes: pa.Array, facing: pa.Array | None = None) -> pa.Array:
+    """Keys that are equal where SQL's `=` says that the given ones are, among themselves or to the `facing` ones."""
     leaves = list(_leaves(keys))
+    if facing is not None and len(theirs := list(_leaves(facing[:0]))) == len(leaves):
+        leaves = list(map(_read_as, leaves, theirs))
     if not any(is_text(leaf.type) for leaf in leaves):
         return _struct(leaves)
     return _struct([*(_bare(leaf) if is_text(leaf.type) else leaf for leaf in leaves), hashes])

@@ -1,18 +1,20 @@
 """The functions that the table macros' queries call. DuckDB would read annotations on them as SQL types."""
 
+import sys
 import time
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
+from proxsql.columns.arrow import is_list
 from proxsql.engines.duckdb.macros.background import STEP_SECONDS, Job, QuickJob
 from proxsql.engines.duckdb.macros.batches import batch_type, in_rows, joined
 from proxsql.engines.duckdb.macros.calls import Call
 from proxsql.engines.duckdb.macros.fed_rows import Gathered
 from proxsql.engines.duckdb.macros.filling import widened
 from proxsql.engines.duckdb.macros.indexes import create_index
-from proxsql.engines.duckdb.macros.queries import Query
+from proxsql.engines.duckdb.macros.queries import Query, text_of
 from proxsql.engines.duckdb.macros.roles import CREATE_INDEX, operations, sql_name
 from proxsql.engines.duckdb.macros.sessions import Session, sessions
 from proxsql.engines.duckdb.macros.streams import Stream
@@ -36,7 +38,7 @@ def _query(token, shape):  # type: ignore[no-untyped-def]
         query = Query.of(token, shape)
         if query.index is not None:  # DuckDB is about to read its types, and would word a fault in terms of Parquet
             sessions[token].files.load(query.index)
-        return query.text()
+        return text_of(query)
 
 
 def _widened(row, compared):  # type: ignore[no-untyped-def]
@@ -59,18 +61,19 @@ def _call(session: Session, described: pa.StructScalar) -> Call:
         {name: value.as_py(maps_as_pydicts="strict") for name, value in given.items()},
         session.fed.gather(described["right"].values) if index is None else index,
         described["threads"].as_py(),
-        described["as_written"].as_py(),
+        "as_written" in described,
         pairs,
         described["label"].as_py() if "label" in described else None,
     )
 
 
-def _open(token, query, calls):  # type: ignore[no-untyped-def]
+def _open(token, query, calls, lefts):  # type: ignore[no-untyped-def]
     """A job for each call. A correlated subquery makes one for each outer row."""
     session, numbers, tables = _session(token, query), [], []
-    for described in calls:
-        call = _call(session, described)
-        left = session.fed.gather(described["left"].values) if "left" in described else None
+    for described, tickets in zip(calls, lefts, strict=True):
+        is_stream = pa.types.is_integer(calls.type)
+        call = session.streams[described.as_py()].call if is_stream else _call(session, described)
+        left = session.fed.gather(tickets.values) if is_list(lefts.type) else None
         tables += [side for side in (left, call.right) if isinstance(side, Gathered)]
         compute = partial(call.batches, left)
         if call.operation is CREATE_INDEX:
@@ -100,16 +103,21 @@ def _next_batches(session: Session, numbers: list[int]) -> pa.Array:
     return joined([batch for batch, _ in results], unfinished)
 
 
-def _prepare(token, query, calls):  # type: ignore[no-untyped-def]
+def _prepare(token, query, calls, limits):  # type: ignore[no-untyped-def]
+    session, limit = _session(token, query), limits[0].as_py() or sys.maxsize
+    return pa.array([session.add_stream(Stream(_call(session, described), limit)) for described in calls])
+
+
+def _hold(token, query, streams, rows):  # type: ignore[no-untyped-def]
+    """The left rows' tickets, or NULL if they are to be answered at once."""
     session = _session(token, query)
-    return pa.array([session.add_stream(Stream(_call(session, described))) for described in calls])
+    is_held = session.streams[streams[0].as_py()].holds_back(rows)
+    return pa.array(session.fed.add(rows)) if is_held else pa.nulls(len(rows), pa.int64())
 
 
 def _answer(token, query, streams, rows):  # type: ignore[no-untyped-def]
-    """For each left row its results, or else its ticket."""
+    """Each left row's results."""
     session, numbers = _session(token, query), streams.to_numpy()
-    if session.streams[numbers[0]].holds_back(rows):
-        return in_rows({}, [], session.fed.add(rows))
     if (numbers == numbers[0]).all():
         return _answered(session, session.streams[numbers[0]], rows)
     own = [np.flatnonzero(numbers == number) for number in np.unique(numbers)]  # the calls of a correlated subquery
@@ -139,6 +147,7 @@ FUNCTIONS = {
     "__proxsql_open": Udf(_open, batch_type(), volatile=True),
     "__proxsql_step": Udf(_step, batch_type(), volatile=True),
     "__proxsql_prepare": Udf(_prepare, "BIGINT", volatile=True),
+    "__proxsql_hold": Udf(_hold, "BIGINT", volatile=True),
     "__proxsql_answer": Udf(_answer, batch_type(), volatile=True),
     "__proxsql_catalogue": Udf(_catalogue, _CATALOGUE, volatile=True),
 }

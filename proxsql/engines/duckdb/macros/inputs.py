@@ -58,11 +58,12 @@ class Input:
     def _struct(self, role: str) -> pa.StructArray:
         return pa.StructArray.from_arrays(self._columns[role], self.names[role])
 
-    def _column(self, role: str) -> pa.Array:
+    def _column(self, role: str, facing: "Input | None" = None) -> pa.Array:
         if role not in self._columns:
             return _NO_ROWS
         if role in self._keys:
-            return as_collated(self._struct(role), self._columns[f"hash_{role}"][0])
+            theirs = facing._struct(role) if facing and not facing.is_empty else None
+            return as_collated(self._struct(role), self._columns[f"hash_{role}"][0], theirs)
         return self._columns[role][0]
 
     @property
@@ -89,9 +90,9 @@ class Input:
         keys = self._struct(role) if len(self.names[role]) > 1 else self._columns[role][0]
         return two_spellings(keys, self._columns[f"hash_{role}"][0])
 
-    def table(self, options: Options, extras: Mapping[str, str]) -> Table:
-        """`extras` gives the role of each column that the conditions name."""
-        further = {name: self._column(role) for name, role in extras.items()}
+    def table(self, options: Options, extras: Mapping[str, str], facing: "Input | None" = None) -> Table:
+        """`extras` gives the role of each column that the conditions name. Its keys will meet those of `facing`."""
+        further = {name: self._column(role, facing) for name, role in extras.items()}
         if self.is_empty:
             return Table(_NO_ROWS, _NO_ROWS, _NO_ROWS, _NO_ROWS, extras=further)
         names = self.names["v"]
@@ -102,7 +103,7 @@ class Input:
         return Table(
             as_rows(pa.StructArray.from_arrays(rows, names), options),
             enum_in_order(self._column("id")),
-            self._column("partition_by") if "partition_by" in self.names else None,
+            self._column("partition_by", facing) if "partition_by" in self.names else None,
             self._column("label") if "label" in self.names else None,
             extras=further,
             name=names[0] if len(names) == 1 else "",

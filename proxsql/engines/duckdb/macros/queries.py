@@ -1,10 +1,11 @@
 """The query behind one call of a table macro, written when DuckDB binds the call."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
-from proxsql.engines.duckdb.macros.batches import cast_from_slot, slots_of
+from proxsql.engines.duckdb.macros.batches import cast_from_slot, lists_type, slots_of
 from proxsql.engines.duckdb.macros.collations import composed, refusal_for_index
 from proxsql.engines.duckdb.macros.filling import filled_table
 from proxsql.engines.duckdb.macros.roles import (
@@ -15,6 +16,7 @@ from proxsql.engines.duckdb.macros.roles import (
     has_row,
     is_search,
     key_options,
+    literal,
     operations,
     right_input,
     sql_name,
@@ -23,15 +25,19 @@ from proxsql.engines.frames.relations import quoted
 from proxsql.errors import ProxsqlError
 from proxsql.operations.operation import Operation, Taken
 
+_OPPOSITE = {"left": "right", "right": "left"}
+_MEMORY_LIMIT = "try(parse_formatted_bytes(current_setting('memory_limit')))"
+_STREAM_AND_ROW = f"{PREFIX}call, {PREFIX}side"
 
-def _literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+
+def _tickets(side: str) -> str:
+    return f"list_transform({side}_rows, lambda each: each.ticket)"
 
 
 @dataclass(frozen=True)
 class Query:
     session: int
-    operation: Operation
+    name: str
     has_other: bool
     index: str | None  # the path of the Index that stands for the right table
     given: frozenset[str]  # of the options that name columns
@@ -45,11 +51,17 @@ class Query:
         if has_other and index is not None:
             raise ProxsqlError("give other or other_index, not both")
         if str(shape.get("other")).endswith(".proxsql"):
-            raise ProxsqlError(f"other is an index's file; write other_index := {_literal(shape['other'])}")
+            raise ProxsqlError(f"other is an index's file; write other_index := {literal(shape['other'])}")
+        if not isinstance(index, str | None):
+            raise ProxsqlError(f"{index!r} is not the path of a local file")
         given = frozenset(name for name, value in shape.items() if value is True)
         if given & {"other_id", "other_on"} and not has_other:
             raise ProxsqlError("other_id and other_on name columns of other, which is not given")
-        return Query(session, operations()[shape["operation"]], has_other, index, given, tuple(map(str, within or ())))
+        return Query(session, shape["operation"], has_other, index, given, tuple(map(str, within or ())))
+
+    @property
+    def operation(self) -> Operation:
+        return operations()[self.name]
 
     def _input(self, side: str) -> str:
         return PREFIX + (side if side == "left" else right_input(self.given))
@@ -62,11 +74,23 @@ class Query:
     def _calling(self, function: str, arguments: str) -> str:
         return f"{PREFIX}{function}({self.session}, current_query_id(), {arguments})"
 
-    def _key(self, name: str, side: str) -> str:
-        """In a JOIN's common type and collation. DuckDB takes the subquery's type, and never runs it."""
-        key = f"row(*COLUMNS('^{PREFIX}{name}'))"
-        opposite = f"(SELECT {key} FROM {self._input('left' if side == 'right' else 'right')})"
-        return f"CASE WHEN true THEN {key} ELSE cast_to_type(NULL, {opposite}) END" if self.has_other else key
+    def _keyed(self, side: str, keys: Mapping[str, str]) -> str:
+        """One side, with each option's keys in a form that is the same on both sides where a JOIN finds them equal.
+
+        Passing through the other side's type reads '01' as 1. DuckDB takes a subquery's type, and never runs it.
+        """
+        rows = ", ".join(f"row(*COLUMNS('^{PREFIX}{name}')) AS {key}" for name, key in keys.items())
+        own, other = (f"(SELECT *, {rows} FROM {self._input(each)})" for each in (side, _OPPOSITE[side]))
+        if not self.has_other:
+            return own
+        types, common = [], []
+        for key in keys.values():
+            types.append(f"cast_to_type(NULL, (SELECT {key} FROM {other})) AS {key}_there")
+            either = f"(SELECT {key} FROM {own} UNION ALL SELECT {key} FROM {other})"
+            read = f"cast_to_type(try(cast_to_type({key}, {key}_there)), {either})"
+            common.append(f"coalesce({read}, cast_to_type({key}, {either})) AS {key}")
+        left_out = ", ".join(f"{key}, {key}_there" for key in keys.values())
+        return f"(SELECT * EXCLUDE ({left_out}), {', '.join(common)} FROM (SELECT *, {', '.join(types)} FROM {own}))"
 
     def _rows(self, side: str) -> str:
         """One side's rows as Python gets them."""
@@ -81,97 +105,93 @@ class Query:
             columns += [f"{refusal} AS {PREFIX}checked_{name}"] * (name != "keep")
         columns += [f"{PREFIX}row.{quoted(name)} AS {quoted(f'{PREFIX}within {name}')}" for name in self.within]
         columns += [f"{PREFIX}row AS {PREFIX}whole"] * (self.operation.fills and side == self._left)
-        keyed = ", ".join(f"{self._key(name, side)} AS {key}" for name, key in keys.items())
-        source = f"(SELECT *, {keyed} FROM {self._input(side)})" if keys else self._input(side)
+        source = self._keyed(side, keys) if keys else self._input(side)
         return f"(SELECT {', '.join(columns)} FROM {source}) AS {PREFIX}side"
 
-    def _lists(self, side: str, parts: Mapping[str, str], source: str) -> str:
-        """A ticket for each row, and in the same order the values that a result takes from it, with their types."""
-        row = ", ".join(f"'{name}': {expression}" for name, expression in parts.items())
-        lists = ", ".join(f"list_transform(rows, lambda each: each.{name}) AS {side}_{name}s" for name in parts)
-        in_one_list = f"SELECT list({{{row}}}) AS rows FROM {source}"  # several need not share an order
-        return f"{PREFIX}{side}_rows AS MATERIALIZED (SELECT {lists} FROM ({in_one_list}))"
-
     def _gathered(self, side: str) -> str:
-        parts = {"ticket": self._calling("feed", f"{PREFIX}side"), "id": f"{PREFIX}id"}
-        if side == "right" and Taken.LABEL in self.operation.columns.values():
-            parts["label"] = f"{PREFIX}label"
+        """One list of each row's ticket and the values that a result takes from it, which so keep their types."""
+        ticket, id = self._calling("feed", f"{PREFIX}side"), f"{PREFIX}id"
         if self.operation.fills and side == self._left:
-            fed = self._calling("feed", f"struct_pack(*COLUMNS(* EXCLUDE ({PREFIX}whole)))")
-            parts = {"ticket": fed, "id": f"{PREFIX}whole"}
-        return self._lists(side, parts, self._rows(side))
+            ticket, id = self._calling("feed", f"struct_pack(*COLUMNS(* EXCLUDE ({PREFIX}whole)))"), f"{PREFIX}whole"
+        label = f", label: {PREFIX}label" * (side == "right" and Taken.LABEL in self.operation.columns.values())
+        return f"SELECT list({{ticket: {ticket}, id: {id}{label}}}) AS {side}_rows FROM {self._rows(side)}"
 
-    def _call(self, left: str | None) -> str:
-        """The call as Python gets it."""
-        entries = {"operation": _literal(self.operation.name), "as_written": "other_on" in self.given, "given": "given"}
-        entries["threads"] = "current_setting('threads')"
-        entries |= {"index": _literal(self.index)} if self.index else {"right": "right_tickets"}
-        entries |= {"left": left} if left else {}
-        entries |= {"label": f"{PREFIX}kept.name"} if self.index and self.operation.label else {}
-        return "{" + ", ".join(f"'{name}': {value}" for name, value in entries.items()) + "}"
+    def _described(self, *, streams: bool) -> str:
+        """One row: the right side's list, and the call as Python gets it, or the number of its stream."""
+        call = {"operation": literal(self.name), "given": "given", "threads": "current_setting('threads')"}
+        if self.index:
+            call |= {"index": literal(self.index)} | ({"label": f"{PREFIX}kept.name"} if self.operation.label else {})
+            kept, inputs = "", f"{PREFIX}kept, " * bool(self.operation.label)
+        else:
+            call |= {"right": _tickets("right")} | ({"as_written": "true"} if "other_on" in self.given else {})
+            kept, inputs = "right_rows, ", f"({self._gathered('right')}), "
+        described = "{" + ", ".join(f"'{name}': {value}" for name, value in call.items()) + "}"
+        if streams:
+            described = self._calling("prepare", f"{described}, {_MEMORY_LIMIT}")
+        return f"SELECT {kept}{described} AS {PREFIX}call FROM {inputs}{PREFIX}options"
 
-    @property
-    def _call_inputs(self) -> str:
-        right = [f"{PREFIX}kept"] * bool(self.operation.label) if self.index else [f"{PREFIX}right_rows"]
-        return ", ".join([*right, f"{PREFIX}options"])
+    def _found(self, left_id: str) -> str:
+        """A batch's rows, with any values of the right side still given by their slots."""
+        slots = slots_of(self.operation, indexed=bool(self.index))
+        return ", ".join(
+            f"{left_id.format(slot=slot) if kind is Taken.LEFT_ID else f'unnest(batch.{slot})'} AS {slot}"
+            for kind, slot in zip(self.operation.columns.values(), slots, strict=True)
+        )
 
-    def _steps(self) -> str:
-        has_left = self._left == "left"
-        return f"""{PREFIX}steps AS (
-            SELECT {self._calling("open", self._call("left_tickets" if has_left else None))} AS batch
-            FROM {f"{PREFIX}left_rows, " * has_left}{self._call_inputs}
-            UNION ALL
-            SELECT {PREFIX}step({self.session}, batch.job) FROM {PREFIX}steps WHERE batch.job IS NOT NULL)"""
-
-    def _answered(self) -> str:
-        """Each left row with its results; or, if Python holds it back for the steps, with its ticket as `job`."""
-        prepared = f"SELECT {self._calling('prepare', self._call(None))} AS {PREFIX}call FROM {self._call_inputs}"
-        answer = self._calling("answer", f"(SELECT {PREFIX}call FROM ({prepared})), {PREFIX}side")
-        return f"SELECT {PREFIX}id, {answer} AS batch FROM {self._rows('left')}"
-
-    def _columns(self, left_ids: Callable[[str], str]) -> str:
+    def _result(self) -> str:
         stored = {
-            Taken.RIGHT_ID: f"(SELECT #1 FROM read_parquet({_literal(self.index or '')}))",
+            Taken.RIGHT_ID: f"(SELECT #1 FROM read_parquet({literal(self.index or '')}))",
             Taken.LABEL: f"(SELECT label FROM {PREFIX}kept)",
         }
-        lists = {Taken.RIGHT_ID: "right_ids", Taken.LABEL: "right_labels"}
         columns = []
         slots = slots_of(self.operation, indexed=bool(self.index))
         for (name, kind), slot in zip(self.operation.columns.items(), slots, strict=True):
-            if kind is Taken.LEFT_ID:
-                values = left_ids(slot)
-            elif not isinstance(kind, Taken):
-                values = f"unnest(batch.{slot}){cast_from_slot(kind)}"
+            if not isinstance(kind, Taken):
+                values = slot + cast_from_slot(kind)
+            elif kind is Taken.LEFT_ID and self._left == "left":
+                values = slot
             elif self.index:  # its file is also a Parquet file, which shows the types
-                values = f"cast_to_type(unnest(batch.{slot}), {stored[kind]})"
+                values = f"cast_to_type({slot}, {stored[kind]})"
             else:
-                values = f"unnest(list_select({lists[kind]}, batch.{slot}))"
+                values = f"right_rows[{slot}].{'label' if kind is Taken.LABEL else 'id'}"
             columns.append(f"{values} AS {quoted(name)}")
         return ", ".join(columns)
 
-    def _answered_or_held(self) -> list[str]:
-        """Two named queries: the left rows with only the slots that they use, and the lists of those held back."""
+    def _answered_or_held(self) -> str:
+        """Each left row with a ticket if Python holds it back for the steps, and otherwise with its results."""
         _, *slots = slots_of(self.operation, indexed=bool(self.index))
-        used = ", ".join(f"'{slot}': batch.{slot}" for slot in slots)
-        answered = f"SELECT {PREFIX}id, batch.job AS ticket, {{{used}}} AS batch FROM ({self._answered()})"
-        held_back = f"{PREFIX}answered WHERE ticket IS NOT NULL"
-        lists = self._lists("left", {"ticket": "ticket", "id": f"{PREFIX}id"}, held_back)
-        return [f"{PREFIX}answered AS MATERIALIZED ({answered})", lists]
+        answer = f"{self._calling('answer', _STREAM_AND_ROW)}::STRUCT({lists_type(slots)})"
+        offered = f"SELECT {self._calling('hold', _STREAM_AND_ROW)} AS ticket, {PREFIX}id, {_STREAM_AND_ROW}"
+        return f"""SELECT ticket, {PREFIX}id, CASE WHEN ticket IS NULL THEN {answer} END AS batch
+            FROM ({offered} FROM {self._rows("left")}, {PREFIX}described)"""
 
     def text(self) -> str:
         """Results come from a job's steps, from left rows that are answered as they pass, or from both."""
-        passing = self._columns(lambda slot: f"{PREFIX}id")
+        passing = f"SELECT {self._found(f'{PREFIX}id')} FROM"
         if self.index and is_search(self.operation):
-            return f"SELECT {passing} FROM ({self._answered()})"
-        named = [] if self.index else [self._gathered("right")]
-        right_lists = "" if self.index else f", {PREFIX}right_rows"
-        left_lists = f", {PREFIX}left_rows" if self._left == "left" else ""
-        stepped = self._columns(lambda slot: f"unnest(list_select({self._left}_ids, batch.{slot}))")
-        result = f"SELECT {stepped} FROM {PREFIX}steps{left_lists}{right_lists}"
-        if left_lists and can_stream(self.operation):
-            named += self._answered_or_held()
-            result += f" UNION ALL SELECT {passing} FROM {PREFIX}answered{right_lists} WHERE ticket IS NULL"
-        elif left_lists:
-            named.append(self._gathered("left"))
-        query = f"WITH RECURSIVE {', '.join([*named, self._steps()])} {result}"
+            answers = f"SELECT {PREFIX}id, {self._calling('answer', _STREAM_AND_ROW)} AS batch"
+            source = f"{self._rows('left')}, ({self._described(streams=True)})"
+            return f"SELECT {self._result()} FROM ({passing} ({answers} FROM {source}))"
+        has_left = self._left == "left"
+        streams, held = has_left and can_stream(self.operation), f", {PREFIX}held" * has_left
+        named = {"described": self._described(streams=streams)}
+        left_id = "left_rows[unnest(batch.{slot})].id" if has_left else "unnest(batch.{slot})"
+        found = f"SELECT {self._found(left_id)} FROM {PREFIX}steps{held}"
+        if streams:
+            named["answered"] = self._answered_or_held()
+            rows = f"list({{ticket: ticket, id: {PREFIX}id}}) AS left_rows"
+            named["held"] = f"SELECT {rows} FROM {PREFIX}answered WHERE ticket IS NOT NULL"
+            found += f" UNION ALL {passing} {PREFIX}answered WHERE ticket IS NULL"
+        elif has_left:
+            named["held"] = self._gathered("left")
+        queries = "".join(f"{PREFIX}{name} AS MATERIALIZED ({select}), " for name, select in named.items())
+        call = f"{PREFIX}call, {_tickets('left') if has_left else 'NULL'}"
+        query = f"""WITH RECURSIVE {queries}{PREFIX}steps AS (
+            SELECT {self._calling("open", call)} AS batch FROM {PREFIX}described{held}
+            UNION ALL
+            SELECT {PREFIX}step({self.session}, batch.job) FROM {PREFIX}steps WHERE batch.job IS NOT NULL)
+            SELECT {self._result()} FROM ({found}){"" if self.index else f", {PREFIX}described"}"""
         return filled_table(query, self._input(self._left)) if self.operation.fills else query
+
+
+text_of = lru_cache(64)(Query.text)

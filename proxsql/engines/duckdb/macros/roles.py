@@ -21,6 +21,10 @@ CREATE_INDEX = Operation(
 )
 
 
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
 def operations() -> Mapping[str, Operation]:
     return {**OPERATIONS, CREATE_INDEX.name: CREATE_INDEX}
 

@@ -1,12 +1,26 @@
-"""The statements that give a connection every macro."""
+"""The statements that give a connection every macro, with a description for `duckdb_functions()`."""
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import duckdb
 
+from proxsql.engines.duckdb.macros.roles import CREATE_INDEX, PREFIX, literal, operations, sql_name
 from proxsql.engines.duckdb.macros.signatures import table_macros
+from proxsql.operations.registry import GOWER_FIT
 
+_DEFINITION = re.compile(r"(?P<comment>(?:^--.*\n)*)(?P<statement>^CREATE .*? MACRO (?P<name>\w+)(?s:.*?);$)", re.M)
 _parsed: dict[str, list[duckdb.Statement]] = {}
+_summaries = {
+    CREATE_INDEX.name: "Write an index of the table to a file, for other_index to search: path, row_count.",
+    GOWER_FIT.name: "A Gower model fitted on the table, to give as spec or to gower_dist.",
+}
+
+
+def describe(operation: str, docstring: str) -> None:
+    """An operation's macro is described by the first line of its Python function's docstring."""
+    _summaries[operation] = docstring.partition("\n")[0]
 
 
 def folder() -> Path:
@@ -14,9 +28,23 @@ def folder() -> Path:
     return package / "sql" if (package / "sql").is_dir() else package.parent / "sql"  # a wheel, or a checkout
 
 
+def _comment(name: str, text: str, *, is_table: bool) -> str:
+    return f"COMMENT ON MACRO {'TABLE ' * is_table}temp.{name} IS {literal(' '.join(text.split()))};"
+
+
+def _statements(reading: str) -> Iterator[str]:
+    files = "\n".join(file.read_text(encoding="utf-8") for file in sorted(folder().glob("*.sql")))
+    for name, found in {found["name"]: found for found in _DEFINITION.finditer(files)}.items():  # helpers repeat
+        yield found["statement"]
+        if not name.startswith(PREFIX):
+            yield _comment(name, found["comment"].replace("-- ", ""), is_table="AS TABLE" in found["statement"])
+    yield from table_macros(reading)
+    for name, summary in _summaries.items():
+        yield _comment(sql_name(operations()[name]), summary, is_table=True)
+
+
 def add_macros(con: duckdb.DuckDBPyConnection, reading: str) -> None:
     if reading not in _parsed:  # parsing is a third of the time, and need not be repeated for each cursor
-        files = [file.read_text(encoding="utf-8") for file in sorted(folder().glob("*.sql"))]
-        _parsed[reading] = con.extract_statements("\n".join([*files, *table_macros(reading)]))
+        _parsed[reading] = con.extract_statements("\n".join(_statements(reading)))
     for statement in _parsed[reading]:
         con.execute(statement)

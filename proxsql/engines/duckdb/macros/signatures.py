@@ -1,6 +1,6 @@
 """The table macros' definitions. Every connection pays for their length, so they only name the caller's arguments."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 
@@ -106,7 +106,7 @@ class _Macro:
         return f"({self._parameters()}) {self._body({'options': self._options(), **self._tables()}, shape)}"
 
 
-def table_macros(reading: str) -> list[str]:
+def table_macros(reading: str) -> Iterator[str]:
     definitions = _IS_GIVEN | {sql_name(each): _Macro(each, reading).definition() for each in operations().values()}
     definitions["proxsql_measures"] = f"() AS TABLE SELECT unnest({PREFIX}catalogue(0), max_depth := 2)"
-    return [f"CREATE OR REPLACE TEMP MACRO {name}{definition};" for name, definition in definitions.items()]
+    yield from (f"CREATE OR REPLACE TEMP MACRO {name}{definition};" for name, definition in definitions.items())

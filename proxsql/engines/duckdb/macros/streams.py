@@ -12,29 +12,25 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from proxsql.encodings.base import Options
 from proxsql.engines.duckdb.macros.batches import Slotted, slots_of
 from proxsql.engines.duckdb.macros.calls import Call
 from proxsql.engines.duckdb.macros.fed_rows import Gathered
-from proxsql.engines.duckdb.macros.roles import is_search, sql_name
+from proxsql.engines.duckdb.macros.roles import sql_name
 from proxsql.errors import ProxsqlError, blame
 from proxsql.index.snapshot import Snapshot
 from proxsql.operations.problem import Problem
 from proxsql.runtime.memory import free_memory
 from proxsql.runtime.workers import Workers
 
-HELD_BYTES = 1 << 25
+HELD_BYTES = 1 << 28  # at most, against a small table
+_SURE_TO_FIT = 1 << 25
 _SMALL_TABLE_BYTES = 1 << 20  # going through it again for each chunk costs about as much as the chunk does
 _SHARE_OF_MEMORY = 8  # a search needs several working copies of its input
 
 
-def _fits_on_rows(options: Options) -> bool:
-    return bool(options.scale or options.measure.coefficients or (options.model and not options.model.fitted))
-
-
 class Stream:
-    def __init__(self, call: Call) -> None:
-        self.call, self._held = call, 0
+    def __init__(self, call: Call, memory_limit: int) -> None:
+        self.call, self._memory_limit, self._held = call, memory_limit, 0
         self._first: Problem | None = None
         self._lock = threading.Lock()
 
@@ -48,17 +44,16 @@ class Stream:
     def _room(self) -> float:
         """How many bytes of left rows may be held."""
         right = self.call.right
-        needs_all = _fits_on_rows(self.call.options) and not self.call.operation.fits_on_other
+        needs_all = self.call.options.fits_on_values and not self.call.operation.fits_on_other
         if isinstance(right, Gathered) and (right.rows is None or needs_all):
             return np.inf
-        return HELD_BYTES if self.has_small_right else free_memory() / _SHARE_OF_MEMORY
+        share = max(min(free_memory(), self._memory_limit) / _SHARE_OF_MEMORY, _SURE_TO_FIT)
+        return min(share, HELD_BYTES) if self.has_small_right else share
 
     def holds_back(self, rows: pa.ChunkedArray) -> bool:
-        if isinstance(self.call.right, Snapshot) and is_search(self.call.operation):
-            return False
         self._held += rows.get_total_buffer_size()
         with blame(sql_name(self.call.operation)):
-            return self._held <= HELD_BYTES or self._held <= self._room
+            return self._held <= min(_SURE_TO_FIT, HELD_BYTES) or self._held <= self._room
 
     def _under_one_fit(self, problem: Problem) -> Problem:
         """The fit does not depend on the left rows, but would refuse a chunk in which a column happens to be empty."""
