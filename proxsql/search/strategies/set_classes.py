@@ -11,6 +11,7 @@ import numpy as np
 
 from proxsql.compiler.addresses import Record, layout, popcount, view
 from proxsql.compiler.jit import helper, inline, loop
+from proxsql.compiler.prefetch import prefetch
 from proxsql.rows.base import SCORER, Rows
 from proxsql.rows.bits import from_counts
 from proxsql.rows.groups import Slots
@@ -22,6 +23,7 @@ from proxsql.search.strategy import Job, Plan, Strategy, tasks_by_rows
 
 _MASK_BITS = 64
 _COMMON_FROM_SHARE = 1 / 64
+_PREFETCHED_BYTES = 512
 _COUNTERS_END = np.iinfo(np.int32).max
 _CLASSES = layout("key_bits masks class_of class_starts class_sizes", postings=POSTINGS, left=ENTRIES)
 # For the row in hand: a slot's counter is `zero` or more once it has been counted, and each class has a least overlap.
@@ -101,6 +103,9 @@ def _count_rare(classes: Any, tally: Any, start: int, end: int, first: int, stop
     slots, counters, twice, zero, listed = classes.postings.slots, tally.counters, tally.twice, tally.zero, 0
     tally.mask = 0
     for entry in range(start, end):
+        at, length = locate(classes.postings, item(classes.left.keys, np.int32, entry), first, stop)
+        prefetch(slots + 4 * at, min(4 * length, _PREFETCHED_BYTES))
+    for entry in range(start, end):
         key = item(classes.left.keys, np.int32, entry)
         bit = item(classes.key_bits, np.int64, key)
         tally.mask |= bit
@@ -109,21 +114,25 @@ def _count_rare(classes: Any, tally: Any, start: int, end: int, first: int, stop
             b = item(slots, np.uint32, place)
             count = max(item(counters, np.int32, b), zero) + 1
             put(counters, np.int32, b, count)
-            put(twice, np.uint32, listed, b)
-            listed += count == zero + 2
+            if count == zero + 2:
+                put(twice, np.uint32, listed, b)
+                listed += 1
     return listed
 
 
 @helper
-def _offer_counted(search: Any, classes: Any, tally: Any, a: int, slots: int, length: int) -> None:
-    """The slots in a list, unless an earlier one has brought them already."""
+def _offer_counted(search: Any, classes: Any, tally: Any, a: int, slots: int, length: int, least_common: int) -> None:
+    """The slots in a list that share so many common members, unless an earlier list has brought them already."""
     masks, class_of, mask = classes.masks, classes.class_of, np.uint64(tally.mask)
     counters, zero, needed = tally.counters, tally.zero, tally.needed
     for place in range(length):
         b = item(slots, np.uint32, place)
+        common = popcount(item(masks, np.uint64, b) & mask) if mask else 0
+        if common < least_common:
+            continue
         count, kind = item(counters, np.int32, b) - zero, item(class_of, np.int32, b)
         put(counters, np.int32, b, zero)
-        overlap = count + (popcount(item(masks, np.uint64, b) & mask) if mask else 0)
+        overlap = count + common
         if (overlap >= item(needed, np.int32, kind)) & (count > 0):
             dist = _distance(search, classes, a, kind, overlap)
             if dist > limit_of(search, a):
@@ -171,17 +180,18 @@ def _search(search: Any, classes: Any, tally: Any, blocks: np.ndarray) -> None:
                 tally.zero = 1
             for kind in kinds:
                 put(tally.needed, np.int32, kind, 0)
-            _offer_counted(
-                search, classes, tally, a, tally.twice, _count_rare(classes, tally, start, start + size, first, stop)
-            )
-            common, one_may_do = popcount(np.uint64(tally.mask)), False
+            listed = _count_rare(classes, tally, start, start + size, first, stop)
+            _offer_counted(search, classes, tally, a, tally.twice, listed, 0)
+            common = popcount(np.uint64(tally.mask))
+            least = common + 1  # the fewest common members that can do beside a single rare one
             for kind in kinds:
-                one_may_do = one_may_do or (common < size and _is_enough(search, classes, tally, a, kind, common + 1))
-            for entry in range(start, start + size * one_may_do):
+                while least and common < size and _is_enough(search, classes, tally, a, kind, least):
+                    least -= 1
+            for entry in range(start, start + size * (least <= common)):
                 key = item(left.keys, np.int32, entry)
                 if not item(classes.key_bits, np.int64, key):
                     place, length = locate(postings, key, first, stop)
-                    _offer_counted(search, classes, tally, a, postings.slots + 4 * place, length)
+                    _offer_counted(search, classes, tally, a, postings.slots + 4 * place, length, least)
             for kind in kinds:
                 if _is_enough(search, classes, tally, a, kind, common):
                     _offer_uncounted(search, classes, tally, a, kind)
