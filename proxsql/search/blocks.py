@@ -12,7 +12,7 @@ from proxsql.compiler.jit import loop
 from proxsql.compiler.simd.tiles import STRIP
 from proxsql.rows.groups import Slots
 from proxsql.search.collect import item, stopped
-from proxsql.search.panels import CHUNK, pack_panels, pack_strip, with_buffers
+from proxsql.search.panels import CHUNK, pack_panels, take_strip, with_buffers
 from proxsql.search.strategy import BlockKernel, Job, Plan, Strategy, Task, task_on
 from proxsql.search.tile_hits import for_searching, visit
 from proxsql.search.tiling import TileRows, Tiling
@@ -130,7 +130,7 @@ def _search_blocks(search: Any, workspace: Any, blocks: int, count: int) -> None
                 if stopped(search):
                     return
                 rows = min(STRIP, stop - strip)
-                pack_strip(workspace, search.left_rows + 8 * strip, rows)
+                take_strip(workspace, search.left_rows + 8 * strip, rows)
                 for chunk in range(run, run_end, CHUNK):
                     columns = min(CHUNK, run_end - chunk)
                     if search.mirror and chunk + columns <= strip:

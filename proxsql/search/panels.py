@@ -1,4 +1,4 @@
-"""A task's workspace for tiles: packing rows into its strip and panels, and running the tile on them."""
+"""A task's workspace for tiles: its strip and its packed panels, and running the tile on them."""
 
 from functools import cache
 from typing import Any
@@ -17,7 +17,7 @@ _RUN_BYTES = 1 << 19  # packed columns that every strip passes over stay in the 
 _TRANSPOSED_TOGETHER = 32  # positions, so that the lines being written stay in the first cache
 
 WORKSPACE = layout(
-    "address kernel left right pack_left pack_right row_bytes "  # tables of rows, and the bytes of a packed one
+    "address kernel left right widen_left pack_right row_bytes "  # tables of rows, and the bytes of a packed one
     "left_sizes right_sizes no_limits "  # sizes are by slot, and padded to whole panels
     "values packed run_length "  # room for a tile's values, and for a run of columns
     "exact rules_out "  # values are the distances to the last bit; a function that can tell a chunk is too far
@@ -36,18 +36,15 @@ def run_length(row_bytes: int) -> int:
 def with_buffers(template: Record) -> Record:
     """A workspace that one task may write to."""
     workspace, row_bytes = template.copy(), int(template.value["row_bytes"])
-    strip_bytes = -(-STRIP * row_bytes // 64) * 64
-    memory = np.empty(
-        64 + 8 * STRIP * (CHUNK + CHUNK // PANEL + 1) + strip_bytes + run_length(row_bytes) * row_bytes, np.uint8
-    )
+    memory = np.empty(64 + 8 * STRIP * (CHUNK + CHUNK // PANEL) + (run_length(row_bytes) + STRIP) * row_bytes, np.uint8)
     values = (memory.ctypes.data + 63) & -64
     hits = values + 8 * STRIP * CHUNK
-    strip = hits + 8 * STRIP * (CHUNK // PANEL)
-    targets = np.arange(values, hits, 8 * CHUNK)
+    packed = hits + 8 * STRIP * (CHUNK // PANEL)
+    targets, strip = np.arange(values, hits, 8 * CHUNK), np.empty(STRIP, np.int64)
     tile = workspace.value["tile"]
-    tile["hits"], tile["strip"], tile["targets"] = hits, strip, targets.ctypes.data
-    workspace.update(address=workspace.address, values=values, packed=strip + strip_bytes)
-    return workspace.keeping((template, memory, targets))
+    tile["hits"], tile["strip"], tile["targets"] = hits, strip.ctypes.data, targets.ctypes.data
+    workspace.update(address=workspace.address, values=values, packed=packed)
+    return workspace.keeping((template, memory, targets, strip))
 
 
 @cache
@@ -85,9 +82,19 @@ def panel_count(columns: int) -> int:
 
 
 @inline
-def pack_strip(workspace: Any, rows: int, count: int) -> None:
-    """`rows` is the address of up to `STRIP` left rows' numbers."""
-    call_int(workspace.pack_left, workspace.left, workspace.tile.width, rows, count, workspace.tile.strip, 1, STRIP)
+def take_strip(workspace: Any, rows: int, count: int) -> None:
+    """`rows` is the address of up to `STRIP` left rows' numbers. Only float32 needs a copy, which follows the run."""
+    widened = workspace.packed + workspace.run_length * workspace.row_bytes
+    if workspace.widen_left:
+        call_int(workspace.widen_left, workspace.left, workspace.tile.width, rows, count, widened, 1, STRIP)
+    for place in range(STRIP):
+        own = workspace.left + item(rows, np.int64, min(place, count - 1)) * workspace.row_bytes
+        put(
+            workspace.tile.strip,
+            np.int64,
+            place,
+            widened + place * workspace.row_bytes if workspace.widen_left else own,
+        )
 
 
 @inline
@@ -99,7 +106,7 @@ def pack_panels(workspace: Any, rows: int, count: int, target: int) -> None:
 
 @inline
 def run_tile(workspace: Any, panels: int, first_row: int, first_column: int, columns: int) -> bool:
-    """Compare the packed strip with packed columns, under the tile's limits; True if there is any hit."""
+    """Compare the strip with packed columns, under the tile's limits; True if there is any hit."""
     tile = workspace.tile
     tile.panels, tile.panel_count = panels, panel_count(columns)
     tile.row_sizes, tile.column_sizes = workspace.left_sizes + 8 * first_row, workspace.right_sizes + 8 * first_column

@@ -13,7 +13,7 @@ from proxsql.rows.slow_path import FLOOR
 from proxsql.runtime.workers import Workers
 from proxsql.search.collect import item, put, stopped
 from proxsql.search.filling import Filler, FillKernel, row_address
-from proxsql.search.panels import CHUNK, pack_panels, pack_strip, run_tile, with_buffers
+from proxsql.search.panels import CHUNK, pack_panels, run_tile, take_strip, with_buffers
 from proxsql.search.points import PointMap, longest
 from proxsql.search.tiling import Points, TileRows, Tiling, bits_tiling, distance_tiling, has_distance_tiles
 
@@ -100,7 +100,7 @@ def _fill(fill: Any, workspace: Any, first: int, stop: int) -> None:
         pack_panels(workspace, fill.right_rows + 8 * run, run_end - run, workspace.packed)
         for strip in range(first, min(stop, run_end) if fill.upper else stop, STRIP):
             rows = min(STRIP, stop - strip)
-            pack_strip(workspace, fill.left_rows + 8 * strip, rows)
+            take_strip(workspace, fill.left_rows + 8 * strip, rows)
             for chunk in range(run, run_end, CHUNK):
                 if stopped(fill):
                     return

@@ -30,7 +30,7 @@ def for_searching(workspace: Record, job: Job) -> Record:
 
 @inline
 def visit(search: Any, workspace: Any, panels: int, first_row: int, rows: int, first_column: int, columns: int) -> None:
-    """Compare the packed strip with packed columns, and confirm the hits."""
+    """Compare the strip with packed columns, and confirm the hits."""
     both_keep = search.mirror != 0 and search.k != 0
     workspace.tile.row_limits = search.limits + 8 * first_row
     workspace.tile.column_limits = search.limits + 8 * first_column if both_keep else workspace.no_limits

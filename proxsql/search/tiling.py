@@ -52,7 +52,7 @@ class Tiling:
             kernel=self.kernel,
             left=left,
             right=right,
-            pack_left=pack_kernel(left.dtype),
+            widen_left=pack_kernel(left.dtype) if left.dtype == np.float32 else 0,
             pack_right=pack_kernel(right.dtype),
             row_bytes=row_bytes,
             run_length=run_length(row_bytes),

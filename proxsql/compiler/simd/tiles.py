@@ -1,6 +1,6 @@
 """Kernels that compare a strip of rows with panels of rows, with lanes running across a panel's rows.
 
-A strip is `STRIP` rows one after another; a panel is `PANEL` rows transposed. A tile writes a value for each pair, at
+A strip is the addresses of `STRIP` rows; a panel is `PANEL` rows transposed. A tile writes a value for each pair, at
 an address given for each row. It sets a bit for each value that is NaN or not above its row's or its column's limit.
 """
 
@@ -77,6 +77,7 @@ def traced_tile(
         with flow.range(0, count) as panel, flow.range(0, STRIP, together) as first:
             column = panel * PANEL
             running = [maths.start() for _ in range(together)]
+            rows = [strip.load_integer(first + offset) for offset in range(together)]
 
             def near(offset: int, value: Lanes) -> Lanes:
                 return ~(value > maximum(column_limits.load(column, PANEL), row_limits.load(first + offset)))
@@ -88,9 +89,8 @@ def traced_tile(
             def accumulate(start: Integer | int, stop: Integer) -> None:
                 with flow.range(start, stop) as position:
                     across = panels.load((panel * width + position) * PANEL, PANEL, maths.element)
-                    for offset, sums in enumerate(running):
-                        own = strip.load((first + offset) * width + position, 1, maths.element)
-                        maths.add(sums, own.spread(PANEL), across, position)
+                    for row, sums in zip(rows, running, strict=True):
+                        maths.add(sums, row.load(position, 1, maths.element).spread(PANEL), across, position)
 
             if maths.abandon_every:
                 with flow.block() as leave_if, flow.range(0, width, maths.abandon_every) as start:
