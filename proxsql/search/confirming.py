@@ -26,7 +26,7 @@ def confirm_kernel(nearest: bool, plain: bool) -> int:
 def limit_at(search: Any, dist: float) -> float:
     if search.limit_kernel:
         return call_float(search.limit_kernel, dist, search.exponent, search.slack)
-    return dist + abs(dist) * 1e-9 + search.tolerance if dist > -np.inf else -1e308
+    return dist + abs(dist) * 1e-9 + search.tolerance + search.slack if dist > -np.inf else -1e308
 
 
 @inline
@@ -182,6 +182,12 @@ def _keep_copies(search: Any, a: int, b: int, dist: float) -> int:
     return verdict
 
 
+@inline
+def _is_beyond(search: Any, slot: int, dist: float) -> bool:
+    """Whether the slot certainly has k nearer rows."""
+    return not search.left_copies.ranges and dist > heap_of(search, slot)[0].dist
+
+
 def _nearest_checked(address: int, a: int, b: int, dist: float) -> int:
     search = view(address, SEARCH, 1)[0]
     i, j = item(search.left_rows, np.int64, a), item(search.right_rows, np.int64, b)
@@ -189,13 +195,13 @@ def _nearest_checked(address: int, a: int, b: int, dist: float) -> int:
         return NOT_A_PAIR
     if _loses_every_tie(search, a, b, i, j):
         return TOO_FAR
-    covered = covers(search.scorer, i, j)
-    if not covered & (BOTH_COVER if search.mirror else RIGHT_COVERS):
-        return NOT_A_PAIR
     if dist != dist:
         dist = distance_of_usable(search.scorer, i, j)
     if not dist <= search.radius:
         return TOO_FAR if dist == dist else UNDEFINED
+    if _is_beyond(search, a, dist) and (not search.mirror or _is_beyond(search, b, dist)):
+        return TOO_FAR
+    covered = covers(search.scorer, i, j)  # it takes longer than the distance
     if search.mirror and covered & LEFT_COVERS:
         _keep_copies(search, b, a, dist)
     return _keep_copies(search, a, b, dist) if covered & RIGHT_COVERS else NOT_A_PAIR
@@ -224,12 +230,12 @@ def _within_checked(address: int, a: int, b: int, dist: float) -> int:
     i, j = item(search.left_rows, np.int64, a), item(search.right_rows, np.int64, b)
     if _is_no_pair(search, i, j):
         return NOT_A_PAIR
-    covered, needed = covers(search.scorer, i, j), BOTH_COVER if search.self_join else RIGHT_COVERS
-    if not (covered != 0 if search.either_way else covered & needed == needed):
-        return NOT_A_PAIR
     if dist != dist:
         dist = distance_of_usable(search.scorer, i, j)
     if not dist <= search.radius:
         return TOO_FAR if dist == dist else UNDEFINED
+    covered, needed = covers(search.scorer, i, j), BOTH_COVER if search.self_join else RIGHT_COVERS
+    if not (covered != 0 if search.either_way else covered & needed == needed):
+        return NOT_A_PAIR
     _list_copies(search, a, b, dist)
     return KEPT

@@ -9,7 +9,6 @@ from proxsql.compiler.addresses import Record
 from proxsql.compiler.jit import loop
 from proxsql.compiler.simd.tiles import PANEL
 from proxsql.maths.model import Measure
-from proxsql.rows.comparison import Comparison
 from proxsql.rows.conditions import Conditions
 from proxsql.rows.groups import Slots
 from proxsql.search.collect import COPIES, SEARCH, SPANS, UNKNOWN, confirm, stopped
@@ -90,7 +89,7 @@ class ReadySearch:
             allowed=None if allowed is None else np.ascontiguousarray(allowed, bool),
             radius=job.radius,
             lowest=_lowest(comparison.measure),
-            tolerance=_tolerance(comparison),
+            tolerance=_tolerance(comparison.measure),
             left_copies=left.record,
             right_copies=right.record,
         ).keeping((comparison, conditions))
@@ -124,11 +123,8 @@ def _lowest(measure: Measure) -> float:
     return measure.low if measure.built_in and (measure.norm or measure.high < math.inf) else -math.inf
 
 
-def _tolerance(comparison: Comparison) -> float:
+def _tolerance(measure: Measure) -> float:
     """How far a strategy's distance may be from the true one, beyond a relative error."""
-    measure, largest = comparison.measure, comparison.magnitudes[1]
-    if measure.low < 0 and comparison.right.offsets is None:  # a signed sum can cancel; its error is like its terms'
-        return 1e-12 * (1 + largest * largest * comparison.total_weight * comparison.width)
     return 1e-12 if measure.high < math.inf or not measure.built_in else 1e-300
 
 

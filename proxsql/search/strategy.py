@@ -55,7 +55,10 @@ class Task(NamedTuple):
 
 
 class Limit(NamedTuple):
-    """A kernel of (distance, exponent, slack) that gives the strategy's own value for a distance."""
+    """A kernel of (distance, exponent, slack) that gives the strategy's own value for a distance.
+
+    Without one its values are distances, which may be too high by `slack`.
+    """
 
     kernel: int = 0
     exponent: float = 0.0

@@ -84,7 +84,10 @@ def distance_tiling(comparison: Comparison) -> Tiling:
         "total_weight": comparison.total_weight,
     }
     kernel = tiles.distance_tile(measure, comparison.p, comparison.weights is not None, skipping)
-    return Tiling(kernel, TileRows(comparison.left.ready), TileRows(comparison.right.ready), constants)
+    largest, limit = comparison.magnitudes[1], Limit()
+    if measure.low < 0:  # a signed sum can cancel; its error is like its terms'
+        limit = Limit(slack=1e-12 * (1 + largest * largest * comparison.total_weight * comparison.width))
+    return Tiling(kernel, TileRows(comparison.left.ready), TileRows(comparison.right.ready), constants, limit)
 
 
 def bits_tiling(comparison: Comparison) -> Tiling:
@@ -95,7 +98,8 @@ def bits_tiling(comparison: Comparison) -> Tiling:
 def has_few_gaps(comparison: Comparison) -> bool:
     """Whether it costs little to compare the rows that have gaps pair by pair."""
     samples = [side.values[:: 1 + len(side) // _GAP_SAMPLE] for side in comparison.sides if side.gaps]
-    return all(np.isnan(sample).any(axis=1).mean() < 0.01 for sample in samples)
+    share = min(max(comparison.width / 2048, 0.01), 0.04)  # the wider the rows, the less a pair's fixed cost matters
+    return all(np.isnan(sample).any(axis=1).mean() < share for sample in samples)
 
 
 class Points:

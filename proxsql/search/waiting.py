@@ -31,7 +31,10 @@ _MARGIN = 1e-5
 
 
 class Tightness(NamedTuple):
-    """A true value is at most a tile's plus `spread` times both rows' sizes, and then larger by the share `stretch`."""
+    """A true value is at most a tile's plus `spread` times both rows' sizes, and then larger by the share `stretch`.
+
+    A pair with a gap must have NaN for its value.
+    """
 
     spread: float = 0.0
     stretch: float = 0.0
@@ -68,7 +71,7 @@ class WaitingLists:
 
     @staticmethod
     def pay(job: Job) -> bool:
-        is_whole = not (job.comparison.gaps or job.comparison.counts_compared)  # else a hit may have no distance
+        is_whole = not job.comparison.counts_compared  # else a hit may have no distance
         is_sized = job.pairs > _FROM_PAIRS_A_ROW * len(job.left.rows) and len(job.right.rows) <= _SLOT_BITS
         return is_whole and is_sized and job.k is not None and _room(job.k) <= _MOST_ROOM
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from proxsql.compiler.simd import tiles
 from proxsql.compiler.simd.dot_tiles import shortlist_tile
+from proxsql.maths.model import Measure
 from proxsql.rows.base import Rows
 from proxsql.rows.comparison import Comparison
 from proxsql.rows.dense import DenseRows
@@ -20,6 +21,7 @@ from proxsql.search.strategy import Job, Limit, Unsuitable
 from proxsql.search.tiling import TileRows, Tiling, has_few_gaps, left_like
 from proxsql.search.waiting import Tightness
 
+_BLUR_SAMPLE = 64
 _FROM_WIDTH = 6
 _FROM_PAIRS = 1 << 17
 _FROM_PAIRS_A_ROW = 96  # a row with fewer partners takes longer to round than to compare
@@ -30,6 +32,10 @@ def has_dot_products(comparison: Comparison) -> bool:
     if type(comparison.right) is not DenseRows or not comparison.width or not PointMap.is_possible(comparison):
         return False
     return norm_exponent(comparison) == 2 or comparison.measure.from_dot is not None
+
+
+def _is_dot(measure: Measure) -> bool:
+    return measure.low == -math.inf
 
 
 class Shortlist(Tiled):
@@ -48,10 +54,19 @@ class Shortlist(Tiled):
         comparison = job.comparison
         self._map = job.once(PointMap, lambda: PointMap(comparison, centred=comparison.measure.norm is not None))
         self._error = (1 + self._map.quantising_error) ** 2 - 1 + 1e-9  # of a cosine
-        if comparison.measure.norm is not None and self._map.is_blurred_by(self._error):
+        if self._is_blurred(comparison.measure):
             raise Unsuitable
         self._rows = job.once(self.name, lambda: self._rounded(comparison.right, job.workers))
         super().__init__(job, self._rows)
+
+    def _is_blurred(self, measure: Measure) -> bool:
+        """Whether rounding would confuse many pairs. Rows far from the origin have nearly equal dot products."""
+        if not _is_dot(measure):
+            return measure.norm is not None and self._map.is_blurred_by(self._error)
+        sample = self._map.sample(_BLUR_SAMPLE)
+        products, lengths = np.einsum("ik,jk->ij", sample, sample), np.linalg.norm(sample, axis=1)
+        behind = np.fmax.reduce(products, axis=1, initial=-np.inf, keepdims=True) - products
+        return np.count_nonzero((behind > 0) & (behind < self._error * np.outer(lengths, lengths))) > 0.1 * behind.size
 
     def _rounded(self, side: Rows, workers: Workers) -> TileRows:
         values, lengths = self._map.quantised(side, workers)
@@ -59,7 +74,7 @@ class Shortlist(Tiled):
 
     def tiling(self, job: Job) -> Tiling:
         measure, limit = job.comparison.measure, Limit()
-        tightness = Tightness(2 * self._error) if measure.low == -math.inf else None  # the dot product itself
+        tightness = Tightness(2 * self._error) if _is_dot(measure) else None
         left = left_like(job.comparison, self._rows, lambda side: self._rounded(side, job.workers))
         if measure.norm is not None:
             limit = Limit(tiles.limit_kernel(measure, 2), 2.0, self._map.slack(max(left.longest, self._rows.longest)))

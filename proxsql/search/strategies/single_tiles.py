@@ -49,7 +49,7 @@ class SingleTiles(Tiled):
             self._rows,
             {"rounding": rounding},
             Limit(tiles.limit_kernel(comparison.measure, exponent), exponent, _slack(comparison)),
-            Tightness(stretch=(1 - rounding) ** -2 - 1) if rounding < 0.5 else None,
+            Tightness(stretch=(1 - rounding) ** -2 - 1) if rounding < 0.5 and not comparison.gaps else None,
         )
 
 
