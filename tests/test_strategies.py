@@ -147,6 +147,18 @@ def test_bounds_too_close_to_rank_are_all_confirmed(strategy, measure, kind):
             assert (found.right[own].tolist(), found.dist[own].tolist()) == expected
 
 
+def test_sets_with_more_common_members_than_a_word_has_bits():
+    rng = np.random.default_rng(12)
+    members = [[*np.flatnonzero(rng.random(150) < 0.9), *rng.integers(150, 3000, 4)] for _ in range(300)]
+    comparison = encoded(pa.array(members), measure="set_jaccard")
+    groups = Groups(*[np.zeros(300, np.int64)] * 2)
+    with watched() as ran:
+        found = Searcher(comparison.right, groups.right).nearest(comparison, groups, 3, np.inf, Workers())
+    assert ran == ["set_classes"]
+    expected = [by_sorting(comparison, row, 3, allowed=np.arange(300) != row)[0] for row in range(300)]
+    assert found.right.reshape(-1, 3).tolist() == expected
+
+
 def test_a_row_is_not_counted_among_the_neighbours_of_its_copy():
     rng = np.random.default_rng(11)
     comparison = encoded(vectors(np.tile(rng.normal(size=(300, 9)), (20, 1))))

@@ -21,6 +21,7 @@ _INDEX = layout("kernel overlap grows prefixes by_size right_sizes", "largest", 
 _UNTOUCHED = -0.0  # no sum gives it, not even one that cancels
 _UNTOUCHED_BITS = np.iinfo(np.int64).min
 _SPARE = 4  # candidates beyond k, so that a tie rarely needs a second scan
+_DENSE = 4  # with one posting for so many rows, it is quicker to scan them all
 _SUFFIX_SHARE = 0.8  # leaving out fewer keys than allowed makes the bound on the rest much sharper
 
 
@@ -73,18 +74,26 @@ class Inverted(Strategy):
 
 
 @allocating
-def _drop_suffix(index: Any, values: np.ndarray, lengths: np.ndarray, size: float, limit: float) -> float:
-    """Prefix filtering: leave out the commonest keys while sharing only those is too far. Return their size."""
+def _drop_suffix(index: Any, values: np.ndarray, lengths: np.ndarray, size: float, limit: float, rows: int) -> float:
+    """Prefix filtering: leave out the commonest keys while sharing only those is too far. Return their size.
+
+    It leaves out none if the others reach most of the rows all the same, since each would then need confirming.
+    """
     memory = scratch(96)
     trial, suffix = view(memory, np.float64, PANEL), 0.0
-    order = np.argsort(lengths)
-    for place in range(len(order) - 1, -1, -1):
-        i = order[place]
+    order, postings = np.argsort(lengths), lengths.sum()
+    kept, left = len(order), postings
+    while kept:
+        i = order[kept - 1]
         larger = suffix + (values[i] if index.overlap == SMALLER else values[i] * values[i])
         trial[:] = min(larger / _SUFFIX_SHARE, size)
         if larger >= size or call_int(index.kernel, memory, memory, size, limit, memory + 8 * PANEL):
             break
-        suffix, lengths[i] = larger, 0
+        suffix, kept, left = larger, kept - 1, left - lengths[i]
+    if _DENSE * left > rows and 16 * left > postings:
+        return 0.0
+    for place in range(kept, len(order)):
+        lengths[order[place]] = 0
     return suffix
 
 
@@ -201,7 +210,7 @@ def _search(search: Any, index: Any, blocks: np.ndarray) -> None:
                 starts[i], lengths[i] = locate(index.postings, item(index.left.keys, np.int32, start + i), first, stop)
             size, suffix = item(index.left.sizes, np.float64, a), 0.0
             if index.prefixes and search.radius < np.inf:
-                suffix = _drop_suffix(index, values, lengths, size, _limit(search, index, a, size))
+                suffix = _drop_suffix(index, values, lengths, size, _limit(search, index, a, size), stop - first)
             postings = 0
             for i in range(len(values)):
                 _accumulate(index, starts[i], lengths[i], values[i], overlaps)
@@ -209,7 +218,7 @@ def _search(search: Any, index: Any, blocks: np.ndarray) -> None:
             best = np.empty(search.k + _SPARE if search.k else 0, ENTRY)
             exact = index.overlap == COUNT and suffix == 0
 
-            if suffix == 0 and postings * 4 > stop - first:  # most rows are touched: scan them all where they lie
+            if suffix == 0 and _DENSE * postings > stop - first:  # most rows are touched: scan them all where they lie
                 slots, sizes = address_of(every_slot) + 8 * first, index.right_sizes + 8 * first
                 _scan(search, index, a, (slots, address_of(overlaps) + 8 * first, sizes, stop - first), best, exact)
                 overlaps[first:stop] = _UNTOUCHED
