@@ -142,6 +142,30 @@ def in_polars():
                     )
 
 
+def polars_attributes():
+    """The plain expressions neither check their values nor read other spellings."""
+    rng, count, levels = np.random.default_rng(0), 1_000_000, ["fair", "good", "excellent"]
+    columns = {"x": rng.random(count), "key": rng.integers(0, 10_000, count)}
+    columns |= {name: pl.Series(levels).gather(rng.integers(0, 3, count)) for name in "ghij"}
+    frame = pl.DataFrame(columns | {name: rng.random(count) < 0.5 for name in "pqrs"})
+    x, g, h, i, j, p, q, r, s = map(pl.col, "xghijpqrs")
+    zscore = (x - x.mean()) / x.std(ddof=0)
+    cases = {
+        "zscore": (px.zscore(x), zscore),
+        "zscore, 10,000 groups": (px.zscore(x, "key"), zscore.over("key")),
+        "minmax_scale": (px.minmax_scale(x), (x - x.min()) / (x.max() - x.min())),
+        "ordinal_z": (px.ordinal_z(g, levels), g.replace_strict(levels, [0.0, 0.5, 1.0])),
+        "nominal_dist": (px.nominal_dist([g, h], [i, j]), pl.mean_horizontal(g != i, h != j)),
+        "asymmetric_binary_dist": (
+            px.asymmetric_binary_dist([p, q], [r, s]),
+            (pl.sum_horizontal(p != r, q != s) / pl.sum_horizontal(p | r, q | s)).fill_nan(0),
+        ),
+    }
+    for name, (ours, plain) in cases.items():
+        peers = {"plain expression": select(frame, plain)}
+        yield Case("Polars helpers against plain expressions", f"{name}, {count:,} rows", select(frame, ours), peers)
+
+
 def start_up():
     """A new process, against one that only imports the libraries."""
 

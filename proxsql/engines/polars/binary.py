@@ -30,7 +30,7 @@ def contingency(a: IntoVector, b: IntoVector) -> pl.Expr:
     """A struct q, r, s, t: how many attributes are present in both, only in a, only in b, and in neither."""
 
     def table(positions: Positions) -> pl.Series:
-        return pl.DataFrame(dict(zip("qrst", _counts(positions), strict=True))).to_struct()
+        return pl.DataFrame(dict(zip("qrst", _counts(positions), strict=True))).cast(pl.Int64).to_struct()
 
     return map_positions("contingency", [a, b], table, pl.Struct(dict.fromkeys("qrst", pl.Int64)))
 
@@ -65,11 +65,7 @@ def _asymmetric(part: np.ndarray, present: np.ndarray, absent: np.ndarray, all_a
 
 def _counts(positions: Positions) -> np.ndarray:
     """The rows q, r, s, t."""
-    counts = np.zeros((positions.height, 5), np.int64)  # the fifth cell takes the positions with a missing side
-    for rows, (x, y) in positions.blocks():
-        cells = (2 * (~_booleans(x)).cast(pl.Int8) + (~_booleans(y)).cast(pl.Int8)).fill_null(4).to_numpy()
-        counts += np.bincount(5 * rows + cells, minlength=counts.size).reshape(counts.shape)
-    return counts.T[:4]
+    return positions.counts(lambda x, y: 2 * (~_booleans(x)).cast(pl.UInt8) + (~_booleans(y)).cast(pl.UInt8), 4)
 
 
 def _booleans(values: pl.Series) -> pl.Series:

@@ -28,22 +28,25 @@ def nominal_sim(a: IntoVector, b: IntoVector, w: IntoVector | None = None) -> pl
 
 
 def _share(function: str, a: IntoVector, b: IntoVector, w: IntoVector | None, *, matching: bool) -> pl.Expr:
-    arguments = [a, b] if w is None else [a, b, w]
-    return map_positions(function, arguments, partial(_batch_share, matching=matching), pl.Float64())
+    arguments, share = ([a, b], _counted_share) if w is None else ([a, b, w], _weighted_share)
+    return map_positions(function, arguments, partial(share, matching=matching), pl.Float64())
 
 
-def _batch_share(positions: Positions, *, matching: bool) -> pl.Series:
+def _counted_share(positions: Positions, *, matching: bool) -> pl.Series:
+    differing, alike = positions.counts(_matches, 2)
+    return ratio(alike if matching else differing, alike + differing)
+
+
+def _weighted_share(positions: Positions, *, matching: bool) -> pl.Series:
     # The second row of each sum is shrunk by a power of two, which is exact, in case the first overflows.
     part, whole = np.zeros((2, 2, positions.height))
-    for rows, (x, y, *w) in positions.blocks():
-        weights = _checked_weights(w[0]) if w else 1.0
-        matches = _matches(x, y)
+    for x, y, w in positions.blocks():
+        weights, matches = _checked_weights(w), _matches(x, y)
         for sums, counted in (part, matches.eq_missing(matching)), (whole, matches.is_not_null()):
             terms = counted.to_numpy() * weights
             with np.errstate(over="ignore"):
-                sums[0] += np.bincount(rows, terms, positions.height)
-            if w:
-                sums[1] += np.bincount(rows, terms * 2.0**-64, positions.height)
+                sums[0] += np.bincount(positions.rows, terms, positions.height)
+            sums[1] += np.bincount(positions.rows, terms * 2.0**-64, positions.height)
     overflowed = np.isinf(whole[0])
     return ratio(np.where(overflowed, part[1], part[0]), np.where(overflowed, whole[1], whole[0]))
 
@@ -57,6 +60,8 @@ def _checked_weights(weights: pl.Series) -> np.ndarray:
 
 def _matches(x: pl.Series, y: pl.Series) -> pl.Series:
     """Null where either label is missing."""
+    if is_text(x) and is_text(y):
+        return _spelt_alike(x.cast(pl.String), y.cast(pl.String))
     refuse_infinite(x, x)
     refuse_infinite(y, y)
     x, y = without_missing(x), without_missing(y)
@@ -68,7 +73,7 @@ def _matches(x: pl.Series, y: pl.Series) -> pl.Series:
         raise ProxsqlError(f"cannot compare {first} with {second}; cast both to one type")
     if x.dtype.is_float() or y.dtype.is_float():
         x, y = x.cast(pl.Float64), y.cast(pl.Float64)
-    return _spelt_alike(x, y) if is_text(x) else x == y
+    return x == y
 
 
 def _spelt_alike(x: pl.Series, y: pl.Series) -> pl.Series:

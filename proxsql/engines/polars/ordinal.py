@@ -1,6 +1,7 @@
 """Ordinal attributes; the twin of sql/ordinal.sql."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -23,7 +24,10 @@ def ordinal_rank(x: str | pl.Expr, levels: Ordered) -> pl.Expr:
 
 def ordinal_z(x: str | pl.Expr, levels: Ordered) -> pl.Expr:
     """(rank − 1) / (M − 1) over M levels, and 0 when M is 1."""
-    return _in_steps(_ranks("ordinal_z", x, levels) - 1, levels)
+    with blame("ordinal_z"):
+        rank, steps = Levels(levels).rank, _steps(levels)
+    share = partial(map_distinct, read=lambda value: (rank(value) - 1) / steps, dtype=pl.Float64())
+    return map_column("ordinal_z", x, share, pl.Float64())
 
 
 def ordinal_dist(x: str | pl.Expr, y: str | pl.Expr, levels: Ordered) -> pl.Expr:

@@ -1,6 +1,7 @@
 """Two vector columns lined up position by position, for the nominal and binary helpers."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -41,16 +42,34 @@ class Positions:
             raise ProxsqlError(f"{counts[row]} weights for {self._lengths[row]} attributes")
         return weights
 
-    def blocks(self) -> Iterator[tuple[np.ndarray, list[pl.Series]]]:
-        """Row numbers with the elements of each column. A struct's fields differ in type, so they come one by one."""
-        if not self.height:
-            return
-        rows = np.arange(self.height)
-        if any(isinstance(column.dtype, pl.Struct) for column in self._columns):
+    @property
+    def _has_struct(self) -> bool:
+        return any(isinstance(column.dtype, pl.Struct) for column in self._columns)
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The row of each element of a block."""
+        return np.arange(self.height) if self._has_struct else np.repeat(np.arange(self.height), self._lengths)
+
+    def blocks(self) -> Iterator[list[pl.Series]]:
+        """The elements of each column. A struct's fields differ in type, so they come one by one."""
+        if self.height and self._has_struct:
             for position in range(self._lengths[0]):
-                yield rows, [_element(column, position) for column in self._columns]
-        else:
-            yield np.repeat(rows, self._lengths), [column.explode(empty_as_null=False) for column in self._columns]
+                yield [_element(column, position) for column in self._columns]
+        elif self.height:
+            yield [column.explode(empty_as_null=False) for column in self._columns]
+
+    def counts(self, classify: Callable[[pl.Series, pl.Series], pl.Series], classes: int) -> np.ndarray:
+        """For each class, how many of each row's positions `classify` puts in it. Null is in none."""
+        counts = np.zeros((classes, self.height), np.int32)
+        for x, y in self.blocks():
+            found = classify(x, y).cast(pl.UInt8).fill_null(classes).to_numpy()
+            if self._has_struct:
+                counts += found == np.arange(classes, dtype=np.uint8)[:, None]
+            else:
+                cells = np.bincount((classes + 1) * self.rows + found, minlength=(classes + 1) * self.height)
+                counts += cells.reshape(self.height, -1).T[:classes]
+        return counts
 
     def spread(self, answers: pl.Series) -> pl.Series:
         """Put back the rows that were left out, as nulls."""
@@ -93,7 +112,7 @@ def _as_vectors(column: pl.Series, height: int) -> pl.Series:
 def _lengths(column: pl.Series) -> np.ndarray:
     if isinstance(column.dtype, pl.List):
         return column.list.len().cast(pl.Int64).to_numpy()
-    return np.full(len(column), len(column.dtype.fields) if isinstance(column.dtype, pl.Struct) else 0)
+    return np.broadcast_to(len(column.dtype.fields) if isinstance(column.dtype, pl.Struct) else 0, len(column))
 
 
 def _element(column: pl.Series, position: int) -> pl.Series:

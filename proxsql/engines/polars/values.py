@@ -35,13 +35,16 @@ def map_distinct(values: pl.Series, read: Callable[[Any], object], dtype: pl.Dat
     """Call `read` once for each distinct value that is not missing."""
     if values.dtype.is_nested():
         raise ProxsqlError(f"needs single values, got {values.dtype}")
-    values = without_missing(values)
-    distinct = values.drop_nulls().unique(maintain_order=True)
+    values = values.cast(pl.String) if is_text(values) else values
+    every = values.unique(maintain_order=True).drop_nulls()
+    distinct = without_missing(every).drop_nulls()
     if distinct.is_empty():
         return pl.Series(values.name, dtype=dtype).extend_constant(None, len(values))
     # A Float32 0.1 goes through text so that it stays 0.1.
     shortest = distinct.cast(pl.String).cast(pl.Float64) if distinct.dtype == pl.Float32 else distinct
     readings = pl.Series([read(value) for value in shortest], dtype=dtype)
+    if readings.equals(every, check_dtypes=True):
+        return values
     return values.replace_strict(distinct, readings, default=None, return_dtype=dtype)
 
 
@@ -64,6 +67,8 @@ def refuse_infinite(values: pl.Series, numbers: pl.Series) -> None:
 
 def finite_numbers(values: pl.Series) -> pl.Series:
     """Float64, with null for what is missing."""
+    if values.dtype.is_float() and values.is_finite().all():
+        return values.cast(pl.Float64)
     values = without_missing(values)
     if is_text(values):
         numbers = values.str.strip_chars().cast(pl.Float64, strict=False)
