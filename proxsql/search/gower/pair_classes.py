@@ -4,6 +4,7 @@ One tree cannot serve both sorts. Split on the label, its boxes are loose on eve
 cannot rule out a match. So pairs that agree are searched in groups of their own, and the others with it as a constant.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from proxsql.rows.groups import NO_GROUP, Slots
 
 _SAMPLE = 1024
 _MANY_VALUES = 48  # in the sample
+_DIVIDED_FROM_VALUES = 256  # or mixes of them
 _MOST_LABELS = 4  # each may double the trees
 _DIVIDED_FROM_ROWS = 1024  # in a typical row's group
 
@@ -60,6 +62,8 @@ def pair_classes(values: np.ndarray, slots: Slots, labels: np.ndarray) -> list[P
     counts = {axis: len(np.unique(sample[:, axis])) for axis in labels.tolist()}
     columns = {axis: values[slots.rows, axis] for axis in counts if counts[axis] >= _MANY_VALUES}
     axes = [axis for axis, column in columns.items() if (_are_codes(column) | np.isnan(column)).all()]
+    if math.prod(pc.count_distinct(columns[axis]).as_py() for axis in axes) < _DIVIDED_FROM_VALUES:
+        return [PairClass()]
 
     def divide(whole: PairClass, groups: np.ndarray, axes: list[int]) -> Iterator[PairClass]:
         sizes = np.bincount(groups + 1)[1:]
