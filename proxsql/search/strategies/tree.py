@@ -18,13 +18,15 @@ from proxsql.search.tile_hits import for_searching
 from proxsql.search.tiling import Points, Tiling, has_few_gaps
 from proxsql.search.tree_walk import WALK, WIDEST, once_a_search, right_terms, walk_blocks, walk_rows
 
-_FROM_LEFT_ROWS = 512
+_FROM_ROWS, _FROM_LEFT_ROWS = 640, 512
 _ROWS_IN_A_TASK = 2048
 _ROUNDING = 1e-10  # between directions; far above what rounding does, and far below what a cosine can show
 
 
 def _enough_rows(job: Job) -> int:
-    return max(1024, 2 ** (job.comparison.width + 6))  # each further column halves what a tree can rule out
+    """Each further column halves what a tree can rule out. On few rows, tiles lose more to their fixed costs."""
+    width = job.comparison.width
+    return max(_FROM_ROWS, min(2 ** (2 * width - 3), 2 ** (width + 7 - job.kept)))
 
 
 class Tree(OneRowStrategy):
@@ -109,7 +111,8 @@ class Tree(OneRowStrategy):
             own, groups = own_probe(probe, sieves(search)), left.starts.searchsorted(blocks[:, 0], "right") - 1
             walk_blocks(of_integers(walk_rows), int(search["address"]), own.address, walk.address, blocks, groups)
 
-        step = min(_ROWS_IN_A_TASK, max(-(-len(left.rows) // job.workers.threads), 256))
+        worth_a_thread = max(_ROWS_IN_A_TASK**2 // len(self.right.rows), 256)
+        step = min(_ROWS_IN_A_TASK, max(-(-len(left.rows) // job.workers.threads), worth_a_thread))
         tasks = tasks_by_rows(run, left, self.right, step, mirror)
         if not self._planted.all():
             tiles = partial(search_blocks, for_searching(tiling.workspace(), job))
