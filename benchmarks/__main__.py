@@ -14,7 +14,7 @@ from benchmarks import report
 from benchmarks.harness import Row, measure
 
 _BY_MODULE = {
-    "scalar": "in_duckdb in_polars start_up",
+    "scalar": "in_duckdb in_polars polars_attributes start_up",
     "tables": "condensed square neighbours few_columns",
     "searching": "small conditions awkward",
     "frames": "small wide in_parts",

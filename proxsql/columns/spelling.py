@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from proxsql.columns.arrow import Column, is_text, whole
 from proxsql.columns.labels import NO_LABEL, codes
@@ -18,6 +19,8 @@ _OTHER_FORMS = {
     for point in (*range(0xFB00, 0xFB05), *range(0xFF01, 0xFF5F), *range(0xFF61, 0xFFA0))
 } | dict.fromkeys((0x200B, 0xFEFF))  # spaces of no width
 _LOWER_FORMS = str.maketrans({"ß": "ss", "ς": "σ", "µ": "μ"})
+_PLAIN_WORDS = r"^[!-~]+( [!-~]+)*$"
+_REMEDY = "give such labels different names or numbers, or put them in one case"
 _GENOTYPE = re.compile(r"(?:([a-z])/?\1 ?)+")
 _INNER_CAPITAL = re.compile(r"[a-z][0-9]*[A-Z]")
 _INNER_DIGIT = re.compile(r"[a-zA-Z][0-9]+[a-zA-Z]")
@@ -75,16 +78,27 @@ def refuse_meaningful_case(spellings: Iterable[str], remedy: str) -> None:
                 raise meaningful_case(first, second, remedy)
 
 
-def spellings_by_label(spellings: Sequence[str], remedy: str) -> dict[str, list[int]]:
-    """For each folded label, the places of its spellings among these distinct ones. A blank is no label."""
-    places: dict[str, list[int]] = {}
-    for place, spelling in enumerate(spellings):
-        places.setdefault(fold(spelling), []).append(place)
-    places.pop("", None)
-    for same in places.values():
-        if len(same) > 1:
-            refuse_meaningful_case((spellings[place] for place in same), remedy)
-    return places
+def _folded(spellings: pa.Array) -> pa.Array:
+    """Each one's `fold`, or NULL for a blank. Arrow takes the plain ones, of which there may be very many."""
+    odd = pc.invert(pc.match_substring_regex(spellings, _PLAIN_WORDS))
+    labels = pa.array([fold(each) or None for each in spellings.filter(odd).to_pylist()], spellings.type)
+    return pc.replace_with_mask(pc.ascii_lower(spellings), odd, labels)
+
+
+def _spelt_variously(labels: np.ndarray) -> list[np.ndarray]:
+    """For each label that has several spellings, their places."""
+    places = np.flatnonzero((np.bincount(labels + 1)[labels + 1] > 1) & (labels != NO_LABEL))
+    places = places[np.argsort(labels[places], kind="stable")]
+    return np.split(places, np.flatnonzero(np.diff(labels[places])) + 1) if len(places) else []
+
+
+def merge_spellings(spellings: pa.Array, remedy: str) -> tuple[np.ndarray, pa.Array]:
+    """The number of each distinct spelling's label, or `NO_LABEL` for a blank, and those labels, folded."""
+    encoded = _folded(spellings).dictionary_encode()
+    labels = encoded.indices.fill_null(NO_LABEL).to_numpy().astype(np.int64)
+    for same in _spelt_variously(labels):
+        refuse_meaningful_case([spellings[at].as_py() for at in same.tolist()], remedy)
+    return labels, encoded.dictionary
 
 
 def _preference(spelling: str, count: int) -> tuple[int, bool, bool, bool, str]:
@@ -105,13 +119,14 @@ def read_labels(column: Column, name: str) -> Labels:
     rows[numbers[::-1]] = np.arange(len(numbers))[::-1]
     if not is_text(column.type):
         return Labels(numbers, rows[:count])
-    spellings, counts = column.take(pa.array(rows[:count])).to_pylist(), np.bincount(numbers + 1)[1:].tolist()
+    spellings, counts = column.take(pa.array(rows[:count])), np.bincount(numbers + 1)[1:]
     try:
-        labels = spellings_by_label(spellings, "give such labels different names or numbers, or put them in one case")
+        labels, folded = merge_spellings(spellings, _REMEDY)
     except ProxsqlError as error:
         raise ProxsqlError(f"column {name!r}: {error.args[0]}") from None
-    shown = {min(same, key=lambda at: _preference(spellings[at], counts[at])): same for same in labels.values()}
-    order, merged = sorted(shown), np.full(count + 1, NO_LABEL)
-    for code, place in enumerate(order):
-        merged[shown[place]] = code
-    return Labels(merged[numbers], rows[order])
+    shown = np.empty(len(folded) + 1, np.int64)  # for each label, the place of its spelling
+    shown[labels] = np.arange(count)
+    for same in _spelt_variously(labels):
+        shown[labels[same[0]]] = min(same.tolist(), key=lambda at: _preference(spellings[at].as_py(), counts[at]))
+    ranks = np.append(np.argsort(np.argsort(shown[:-1])), NO_LABEL)
+    return Labels(np.append(ranks[labels], NO_LABEL)[numbers], rows[np.sort(shown[:-1])])

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from proxsql.columns.arrow import example, is_text
 from proxsql.columns.labels import NO_LABEL, refuse_infinite, without_blanks
-from proxsql.columns.spelling import fold, refuse_meaningful_case, spellings_by_label
+from proxsql.columns.spelling import fold, merge_spellings
 from proxsql.columns.words import Levels, as_text
 from proxsql.encodings.gower import numbers, states
 from proxsql.encodings.gower.attribute import BINARY, EMPTY, NUMBERS, Attribute
@@ -112,32 +112,33 @@ class _Labels(Coder):
         column = without_blanks(column)
         refuse_infinite(column)
         self._folds = self.attribute.kind == "nominal" and is_text(column.type) and column.null_count < len(column)
-        self._vocabulary, codes = Vocabulary.of(column, "labels")
+        self._values, codes = Vocabulary.of(column, "labels")
         if not self._folds:
-            return np.where(codes == NO_LABEL, np.nan, codes)
-        spellings, merged = self._vocabulary.labels.to_pylist(), np.full(len(self._vocabulary) + 1, np.nan)
-        self._known: dict[str, tuple[int, list[str]]] = {}
-        for code, (label, same) in enumerate(self._by_label(spellings).items()):
-            self._known[label], merged[same] = (code, [spellings[at] for at in same]), code
-        return merged[codes]
+            return _as_floats(codes)
+        self._label_of_value, labels = self._merged(self._values.labels)
+        self._labels = Vocabulary(labels, "labels")
+        return np.append(_as_floats(self._label_of_value), np.nan)[codes]
 
     def encode(self, column: pa.Array) -> np.ndarray:
         column = without_blanks(column)
         refuse_infinite(column)
         if not (self._folds and is_text(column.type)):
-            codes = self._vocabulary.numbers(column)
-            return np.where(codes == NO_LABEL, np.nan, codes)
-        spellings, places = states.distinct(column)
-        merged, unseen = np.full(len(spellings) + 1, np.nan), len(self._known)
-        for label, same in self._by_label(spellings).items():
-            code, known = self._known.get(label, (unseen, []))
-            if known and (len(same) > 1 or spellings[same[0]] not in known):
-                refuse_meaningful_case([*known, *(spellings[at] for at in same)], compare_exactly(self.attribute.name))
-            merged[same], unseen = code, unseen + (code == unseen)
-        return merged[places]
+            return _as_floats(self._values.numbers(column))
+        own, codes = Vocabulary.of(column, "labels")
+        places, labels = self._merged(own.labels)
+        numbers = np.append(self._labels.numbers(labels), NO_LABEL)[places]
+        respelt = (numbers < len(self._labels)) & (self._values.numbers(own.labels) >= len(self._values))
+        if respelt.any():  # their case may be meaningful beside the known spellings
+            known = self._values.labels.filter(np.isin(self._label_of_value, numbers[respelt]))
+            self._merged(pa.concat_arrays([known, own.labels.filter(respelt).cast(known.type)]))
+        return np.append(_as_floats(numbers), np.nan)[codes]
 
-    def _by_label(self, spellings: list[str]) -> dict[str, list[int]]:
-        return spellings_by_label(spellings, compare_exactly(self.attribute.name))
+    def _merged(self, spellings: pa.Array) -> tuple[np.ndarray, pa.Array]:
+        return merge_spellings(spellings, compare_exactly(self.attribute.name))
+
+
+def _as_floats(codes: np.ndarray) -> np.ndarray:
+    return np.where(codes == NO_LABEL, np.nan, codes)
 
 
 class _Empty(Coder):

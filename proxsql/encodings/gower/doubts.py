@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from proxsql.columns.arrow import is_text
 from proxsql.columns.labels import without_blanks
-from proxsql.columns.spelling import spellings_by_label
+from proxsql.columns.spelling import merge_spellings
 from proxsql.encodings.gower.numbers import ISO_DATE
 from proxsql.errors import ProxsqlError
 
@@ -48,26 +48,29 @@ class Text:
 
     rows: Counter[int]  # by looks
     examples: dict[int, str]  # the first label of each look, in sort order
-    labels: Counter[str]  # the rows of each label, or of the first ones in sort order
+    labels: pa.Array  # distinct: all, or the first ones in sort order
+    counts: np.ndarray  # the rows of each
 
     @staticmethod
     def of(column: pa.Array) -> "Text":
         column = without_blanks(column)
         texts = column.drop_null() if is_text(column.type) else pa.array([], pa.string())  # the rest have no values
-        found, counts = texts.value_counts().flatten()
-        looks, counts, labels = _looks(found), counts.to_numpy(), found.to_pylist()
+        found, counts = texts.cast(pa.large_string()).value_counts().flatten()
+        looks, counts = _looks(found), counts.to_numpy()
         kinds = {int(look): np.flatnonzero(looks == look) for look in np.unique(looks)}
         return Text(
             Counter({look: int(counts[places].sum()) for look, places in kinds.items()}),
-            {look: min(map(labels.__getitem__, places)) for look, places in kinds.items()},
-            _first_ones(dict(zip(labels, counts.tolist(), strict=True))),
+            {look: pc.min(found.take(places)).as_py() for look, places in kinds.items()},
+            *_first_ones(found, counts),
         )
 
     def __add__(self, other: "Text") -> "Text":
         examples = self.examples | {
             look: min(label, self.examples.get(look, label)) for look, label in other.examples.items()
         }
-        return Text(self.rows + other.rows, examples, _first_ones(self.labels + other.labels))
+        both = pa.concat_arrays([self.labels, other.labels]).dictionary_encode()
+        counts = np.bincount(both.indices.to_numpy(), np.concatenate([self.counts, other.counts]))
+        return Text(self.rows + other.rows, examples, *_first_ones(both.dictionary, counts))
 
     @property
     def is_numeric(self) -> bool:
@@ -75,7 +78,7 @@ class Text:
         return all(look & _IS_PLAIN for look in self.rows) and any(look & (_IS_PADDED | _IS_DATE) for look in self.rows)
 
     def refuse_meaningful_case(self, name: str) -> None:
-        spellings_by_label(sorted(self.labels), compare_exactly(name))
+        merge_spellings(self.labels.sort(), compare_exactly(name))
 
     def refuse_doubtful(self, name: str) -> None:
         as_labels = f"or declare it nominal to compare it as labels: Gower(nominal=[{name!r}])"
@@ -87,14 +90,15 @@ class Text:
                     f"it is text but mostly {what}, with values such as {self.examples[oddest]!r}; "
                     f"read it as {what}, {as_labels}"
                 )
-        if len(self.labels) == self.labels.total() >= _IDENTIFIER_FROM_ROWS:
+        if len(self.labels) == self.counts.sum() >= _IDENTIFIER_FROM_ROWS:
             raise ProxsqlError(
-                f"it has a new value in every row, such as {min(self.labels)!r}; make it the id, leave it out, "
+                f"it has a new value in every row, such as {min(self.examples.values())!r}; make it the id, leave it out, "
                 f"declare it text to compare its spelling, with Gower(text=[{name!r}]), {as_labels}"
             )
 
 
-def _first_ones(counts: dict[str, int]) -> Counter[str]:
-    if len(counts) > _LABELS_KEPT:
-        counts = {label: counts[label] for label in sorted(counts)[:_LABELS_KEPT]}
-    return Counter(counts)
+def _first_ones(labels: pa.Array, counts: np.ndarray) -> tuple[pa.Array, np.ndarray]:
+    if len(labels) <= _LABELS_KEPT:
+        return labels, counts
+    kept = pc.sort_indices(labels).to_numpy()[:_LABELS_KEPT]
+    return labels.take(kept), counts[kept]
