@@ -22,7 +22,7 @@ CREATE OR REPLACE TEMP MACRO __proxsql_is_missing(x) AS
 
 CREATE OR REPLACE TEMP MACRO __proxsql_double(x) AS nullif(try_cast(x AS DOUBLE), 'NaN'::DOUBLE);
 
--- A window only finds the fault. If it held error(), DuckDB could not run it as a GROUP BY, which is quicker.
+-- The windows only find a fault. DuckDB would not merge, drop or rewrite one that held error().
 CREATE OR REPLACE TEMP MACRO __proxsql_number_fault(x) AS invoke(
     lambda __proxsql_x:
         CASE
@@ -31,6 +31,12 @@ CREATE OR REPLACE TEMP MACRO __proxsql_number_fault(x) AS invoke(
                 THEN __proxsql_shown(__proxsql_x) || ' is not a number'
         END,
     x);
+
+-- SQL would put every row in one group.
+CREATE OR REPLACE TEMP MACRO __proxsql_key_fault(key) AS
+    CASE WHEN regexp_matches(alias(key), '^(list_value\(|"row"\()?''')
+        THEN 'partition_by is a constant, not a column; write its name without single quotes'
+    END;
 
 -- Where x lies in its extent, from 0 to 1. Halving keeps a span wider than the largest DOUBLE finite.
 CREATE OR REPLACE TEMP MACRO __proxsql_position(x, fault, low, high) AS
@@ -54,6 +60,8 @@ CREATE OR REPLACE TEMP MACRO minmax_scale(x, lo := 0, hi := 1, partition_by := N
     lambda __proxsql_share, __proxsql_lo, __proxsql_hi:
         __proxsql_interpolate(__proxsql_share, __proxsql_lo, __proxsql_hi),
     CASE
+        WHEN __proxsql_key_fault(partition_by) IS NOT NULL
+            THEN error('minmax_scale: ' || __proxsql_key_fault(partition_by))
         -- DuckDB would take twice as long over PARTITION BY NULL.
         WHEN typeof(partition_by) = typeof(NULL) THEN __proxsql_position(
             __proxsql_double(x), min(__proxsql_number_fault(x)) OVER (),
@@ -65,7 +73,7 @@ CREATE OR REPLACE TEMP MACRO minmax_scale(x, lo := 0, hi := 1, partition_by := N
     END,
     coalesce(lo::DOUBLE, 0), coalesce(hi::DOUBLE, 1));
 
--- The macros that hold windows have a form with no key, since DuckDB takes twice as long over PARTITION BY NULL.
+-- The macros that hold windows have a form with no key, for the same reason.
 CREATE OR REPLACE TEMP MACRO __proxsql_standardised
     (x) AS (x - favg(x) OVER ()) / stddev_pop(x) OVER (),
     (x, key) AS (x - favg(x) OVER (PARTITION BY key)) / stddev_pop(x) OVER (PARTITION BY key);
@@ -124,7 +132,8 @@ CREATE OR REPLACE TEMP MACRO __proxsql_z
         __proxsql_exactly_standardised(__proxsql_tail(x), x),
         __proxsql_exactly_standardised(__proxsql_other_tail(x), x)),
     (x, fault, key) AS __proxsql_best_z(
-        x, min(fault) OVER (PARTITION BY key), min(x) OVER (PARTITION BY key), max(x) OVER (PARTITION BY key),
+        x, coalesce(__proxsql_key_fault(key), min(fault) OVER (PARTITION BY key)),
+        min(x) OVER (PARTITION BY key), max(x) OVER (PARTITION BY key),
         __proxsql_standardised(x, key),
         __proxsql_standardised(x * pow(2, -600), key),
         __proxsql_standardised(__proxsql_enlarged(x), key),

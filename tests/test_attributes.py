@@ -411,6 +411,13 @@ def test_macros_fit_into_any_query(file, query, expected):
     assert [value for (value,) in bare_duckdb(file).execute(query).fetchall()] == expected
 
 
+@pytest.mark.parametrize("function", ["zscore", "minmax_scale"])
+@pytest.mark.parametrize("key", ["'g'", "['g', 'x']", "('g', 'x')"])
+def test_a_key_in_single_quotes_is_refused(function, key):
+    with pytest.raises(duckdb.InvalidInputException, match=f"{function}: partition_by is a constant"):
+        bare_duckdb("scaling").execute(f"SELECT {function}(x, partition_by := {key}) FROM (SELECT 1 x, 2 g)")
+
+
 def test_yes_no_column_that_duckdb_read_as_boolean(tmp_path):
     (path := tmp_path / "answers.csv").write_text("smokes\nYes\nNo\n")
     query = "SELECT typeof(smokes), ordinal_z(smokes, ['No', 'Yes']) FROM read_csv(?)"

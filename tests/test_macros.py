@@ -61,6 +61,8 @@ def test_ways_to_name_columns(rows, written, plainly):
         ("id, [1, 2.5], label := g", "the vector is the constant"),
         ("id, x, label := 'g'", "write g"),
         ("id, x, label := g, other_on := y", "other, which is not given"),
+        ("ID, COLUMNS('id|x'), label := g", "would compare the id too"),
+        ("id, COLUMNS(* EXCLUDE (id)), label := g, measure := 'gower'", r"the label too.*EXCLUDE \(g\)"),
         ("COLUMNS('id|x'), y, label := g", "id is 2 columns"),
         ("id, x, label := COLUMNS('g|y')", "label is 2 columns"),
     ],
@@ -215,6 +217,21 @@ def test_imputing_changes_no_known_number(rows, kind):
     for compared in ("struct_pack(x, code)", "code"):
         with pytest.raises(duckdb.InvalidInputException, match=f"knn_impute: column 'code'.*change {2**53 + 1}"):
             rows(f"{table.format(2**53)} {call.format(compared)}")
+
+
+def test_python_refuses_to_round_only_a_column_that_gets_a_mean():
+    data = pa.table({"x": [1, None, 3], "code": [2**53 + 1, 5, None]})
+    assert proxsql.knn_impute(data[:2], k=1).to_pydict() == {"x": [1, 1], "code": [2**53 + 1, 5]}
+    with pytest.raises(proxsql.ProxsqlError, match=f"knn_impute: column 'code'.*change {2**53 + 1}"):
+        proxsql.knn_impute(data, k=1)
+
+
+def test_every_macro_is_described(rows):
+    listed = "SELECT function_name, comment FROM duckdb_functions() WHERE database_name = 'temp'"
+    described = {name: comment for name, comment in rows(listed) if not name.startswith("__")}
+    assert [name for name, comment in described.items() if not comment] == []
+    assert described["knn_join"] == proxsql.knn_join.__doc__.splitlines()[0]
+    assert described["zscore"] == "(x - mean) / population deviation. A constant column gives 0."
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from functools import partial
 from textwrap import fill
 from typing import Any, TypeVar, overload
 
+from proxsql.engines.duckdb.macros.script import describe
 from proxsql.operations.registry import OPERATIONS
 from proxsql.tables.keywords import KEYWORDS
 
@@ -23,6 +24,8 @@ def with_options(function: Any = None, /, *, without: Collection[str] = ()) -> A
     signature = inspect.signature(function)
     own = {name: each for name, each in signature.parameters.items() if each.kind is not each.VAR_KEYWORD}
     operation = OPERATIONS.get(function.__name__) if function.__module__.startswith("proxsql.api") else None
+    if operation:
+        describe(operation.name, inspect.cleandoc(function.__doc__ or ""))
     left_out = {*own, *without, *(() if "other" in own else ("other_on", "other_id"))}
     options = {
         name: each for name, each in (operation.keywords if operation else KEYWORDS).items() if name not in left_out

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from proxsql.columns.arrow import in_one_type, is_text, present, whole
+from proxsql.columns.arrow import in_one_type, is_list, is_text, present, whole
 from proxsql.errors import ProxsqlError
 from proxsql.operations.attributes import Attribute, attributes_of, gaps_in, is_time, ticks, with_dates_read
 from proxsql.operations.joins import count
@@ -29,7 +30,7 @@ def _impute(problem: Problem, k: int, vote: str) -> Iterator[Batch]:
         attributes = attributes_of(problem)
         filled = {attribute.name: attribute.left for attribute in attributes}
         for attribute, gaps, donors in _donors(problem, attributes, k):
-            filled[attribute.name] = _with_values(attribute.left, gaps, _values(attribute, donors, vote))
+            filled[attribute.name] = _with_values(attribute, gaps, _values(attribute, donors, vote))
         rows = _as_rows(filled, rows)
     yield np.arange(len(rows)), rows
 
@@ -75,15 +76,29 @@ def _values(attribute: Attribute, donors: Lists, vote: str) -> pa.Array:
     return pa.array(means(donors, attribute.floats(given), vote))
 
 
-def _with_values(column: pa.Array, rows: np.ndarray, values: pa.Array) -> pa.Array:
+def refuse_rounding(name: str, column: pa.Array) -> None:
+    """Of a column that is widened to floats, which do not hold every large whole number."""
+    values = whole(pc.list_flatten(column) if is_list(column.type) else column)
+    if pa.types.is_integer(values.type) or pa.types.is_decimal(values.type):
+        large = values.filter(pc.greater_equal(pc.abs(values.cast(pa.float64(), safe=False)), 2.0**53))
+        for value in large.unique().to_pylist():
+            if float(value) != value:
+                raise ProxsqlError(
+                    f"column {name!r} must become floats to take a mean, which would change {value}; "
+                    "leave it out, or cast it to text if it is a code and to floats if it is a quantity"
+                )
+
+
+def _with_values(attribute: Attribute, rows: np.ndarray, values: pa.Array) -> pa.Array:
     """The column in its own type, unless that cannot hold the values."""
-    column = whole(column)
+    column = whole(attribute.left)
     kind, is_fraction = column.type, pa.types.is_floating(values.type)
     if is_text(values.type) and not is_text(kind) and gaps_in(column).all():  # as pandas reads an empty column
         column = pa.nulls(len(column), values.type)
     elif is_text(kind) or (is_fraction and pa.types.is_floating(kind)) or (is_time(kind) and is_time(values.type)):
         values = values.cast(kind, safe=False)
     elif is_fraction:
+        refuse_rounding(attribute.name, column)
         column = column.cast(pa.float64(), safe=False)
     places = np.arange(len(column))
     places[rows] = len(column) + np.arange(len(rows))

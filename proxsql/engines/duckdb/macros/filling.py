@@ -9,12 +9,13 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from proxsql.columns.arrow import is_list, whole
+from proxsql.columns.arrow import whole
 from proxsql.engines.duckdb.macros.argument_text import listed_columns, spelt
 from proxsql.engines.duckdb.macros.roles import PREFIX
 from proxsql.engines.frames.relations import quoted
 from proxsql.errors import ProxsqlError
 from proxsql.operations.attributes import gaps_in
+from proxsql.operations.impute import refuse_rounding
 from proxsql.tables.table import Table
 
 _WITHOUT_FRACTIONS = re.compile(r'^(?:U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(.*?\)|"NULL")')
@@ -54,26 +55,13 @@ def widened(row: str, compared: str) -> str:
     return json.dumps(f"STRUCT({', '.join(wider)})" if wider else "NULL")
 
 
-def _refuse_long_numbers(name: str, column: pa.Array) -> None:
-    """Such a column has become DOUBLE, which would change the values that it already has."""
-    values = whole(pc.list_flatten(column) if is_list(column.type) else column)
-    if pa.types.is_integer(values.type) or pa.types.is_decimal(values.type):
-        large = values.filter(pc.greater_equal(pc.abs(values.cast(pa.float64(), safe=False)), 2.0**53))
-        for value in large.unique().to_pylist():
-            if float(value) != value:
-                raise ProxsqlError(
-                    f"column {name!r} must become DOUBLE to take a mean, which would change {value}; "
-                    "leave it out, or cast it to VARCHAR if it is a code and to DOUBLE if it is a quantity"
-                )
-
-
 def new_values(table: Table, filled: pa.Array) -> pa.Array:
-    """A struct of the compared columns, NULL wherever the old value stands."""
+    """A struct of the compared columns, NULL wherever the old value stands. SQL widens even those with no gap."""
     if not pa.types.is_struct(filled.type):
-        _refuse_long_numbers(table.name, table.rows)
+        refuse_rounding(table.name, table.rows)
         return pa.StructArray.from_arrays([filled], [table.name])
     new = []
     for name, old, values in zip(filled.type.names, table.rows.flatten(), filled.flatten(), strict=True):
-        _refuse_long_numbers(name, old)
+        refuse_rounding(name, old)
         new.append(pc.if_else(gaps_in(whole(old)), whole(values), None))
     return pa.StructArray.from_arrays(new, filled.type.names)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from proxsql.encodings.base import Options
 from proxsql.encodings.registry import encoding_of
-from proxsql.engines.duckdb.macros.argument_text import is_list_of_values, listed_columns, refuse_constant
+from proxsql.engines.duckdb.macros.argument_text import is_list_of_values, listed_columns, refuse_constant, spelt
 from proxsql.engines.duckdb.macros.collations import as_collated, refuse_equal_ids, two_spellings
 from proxsql.engines.duckdb.macros.roles import PREFIX, SEPARATOR, key_options, roles_of
 from proxsql.engines.frames.duckdb_values import as_bits, enum_in_order
@@ -47,12 +47,18 @@ class Input:
                 self.names[role] = list(names[: len(columns)])
 
     def _check(self, operation: Operation) -> None:
+        compared = [name.lower() for name in self.names["v"]]
         for role, names in self.names.items():
             shown = {"v": "the vector", "label": operation.label or role}.get(role, role)
             if len(names) > 1 and role not in ("v", *self._keys):
                 raise ProxsqlError(f"{shown} is {len(names)} columns, {', '.join(names)}; name one of them")
             if len(names) == 1:  # several come from COLUMNS
                 refuse_constant(shown, names[0], self._columns[role][0])
+            if role in ("id", "label") and len(compared) > 1 and names[0].lower() in compared:
+                raise ProxsqlError(
+                    f"COLUMNS would compare the {shown} too; write COLUMNS(* EXCLUDE ({spelt(names[0])})), "
+                    "or name the columns in struct_pack"
+                )
         refuse_equal_ids(self._columns["id"][0], self._columns["hash_id"][0])
 
     def _struct(self, role: str) -> pa.StructArray:

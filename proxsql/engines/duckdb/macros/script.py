@@ -39,6 +39,7 @@ def _statements(reading: str) -> Iterator[str]:
         if not name.startswith(PREFIX):
             yield _comment(name, found["comment"].replace("-- ", ""), is_table="AS TABLE" in found["statement"])
     yield from table_macros(reading)
+    yield _comment("proxsql_measures", "Every measure, with its formula, input and range.", is_table=True)
     for name, summary in _summaries.items():
         yield _comment(sql_name(operations()[name]), summary, is_table=True)
 
