@@ -15,7 +15,7 @@ from benchmarks.harness import Row, measure
 
 _BY_MODULE = {
     "scalar": "in_duckdb in_polars polars_attributes start_up",
-    "tables": "condensed square neighbours few_columns",
+    "tables": "condensed square neighbours awkward few_columns",
     "searching": "small conditions awkward",
     "frames": "small wide in_parts",
     "macros": "small_joins attributes",

@@ -4,6 +4,7 @@ from functools import partial
 
 import faiss
 import numpy as np
+import pyarrow as pa
 import simsimd
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import pdist
@@ -149,6 +150,24 @@ def neighbours():
     timed, answer = in_sql(con, f"knn_join('t', id, v, k := {K})")
     peers = {"NEAREST join": Sampled(lambda: con.execute(nearest).fetchall(), 100 / 20_000)}
     yield Case("knn_join in SQL", "20,000 rows, 128 wide", timed, peers, 100, answer=answer)
+
+
+def awkward():
+    """The peer is an ordinary table of the same size."""
+    rng, twin = np.random.default_rng(0), data.normal(20_000, 64)
+
+    def case(detail, rows, twin, **options):
+        ours, theirs = (partial(proxsql.knn_join, each, k=K, **options) for each in (rows, twin))
+        peers = {"proxsql on ordinary rows": theirs}
+        return Case("Wide or sparse kNN on awkward data", detail, ours, peers, 1 / 3, lambda a, _, b: len(a) == len(b))
+
+    yield case("dot, one huge row", np.vstack([twin[1:], twin[:1] * 1e9]), twin, measure="dot")
+    yield case("dot, far from the origin", twin + 1e6, twin, measure="dot")
+    yield case("0.6% of rows with a gap", np.where(rng.random(twin.shape) < 1e-4, np.nan, twin), twin, missing="skip")
+    members = rng.integers(0, 300_000, (20_000, 110))
+    shared = np.hstack([members[:, :10], np.broadcast_to(-1 - np.arange(100), (len(members), 100))])
+    sets = (pa.table({"v": data.vectors(each)}) for each in (shared, members))
+    yield case("sets that share 100 members", *sets, measure="set_jaccard")
 
 
 def few_columns():

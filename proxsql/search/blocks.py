@@ -12,14 +12,17 @@ from proxsql.compiler.jit import loop
 from proxsql.compiler.simd.tiles import STRIP
 from proxsql.rows.groups import Slots
 from proxsql.search.collect import item, stopped
-from proxsql.search.panels import CHUNK, pack_panels, take_strip, with_buffers
-from proxsql.search.strategy import BlockKernel, Job, Plan, Strategy, Task, task_on
+from proxsql.search.panels import CHUNK, pack_panels, panel_start, take_strip, with_buffers
+from proxsql.search.strategy import BlockKernel, Job, Plan, Strategy, Task, task_on, tasks_by_rows
 from proxsql.search.tile_hits import for_searching, visit
 from proxsql.search.tiling import TileRows, Tiling
 from proxsql.search.waiting import WaitingLists
 
 _BLOCK = 2048
 _ROW_WORK = 256  # finding the neighbours of a row costs as much as so many pairs, however few it has
+_SIDE = 256  # of a task's block, where pairs are compared one by one
+# In steps of a tile, for one pair each. Mirroring a small search saves less than its many tasks cost.
+_UNMIRRORED_STEPS, _BRIEF_STEPS = 1 << 26, 1 << 28
 _TILES_FROM_PAIRS = 4096
 _TILES_FROM_ROWS = 8  # with fewer rows on one side, preparing the other costs more than tiles save
 _PACKS_FROM_ROWS = 4  # packing the right rows costs about as much as comparing them with so many
@@ -71,14 +74,19 @@ class Tiled(Strategy):
             lists = WaitingLists(job, tiling.tightness, *sizes)
             workspace.update(hold=lists.hold, lists=lists.record.address)
             later = [lists.closing()]
-        return Plan(left, block_tasks(job, partial(search_blocks, workspace), tiled=True), tiling.limit, later)
+        kernel, steps = partial(search_blocks, workspace), job.pairs * tiling.right.values.shape[1]
+        if job.k and tiling.tightness and steps <= _UNMIRRORED_STEPS and len(left.starts) == 2:
+            tasks = tasks_by_rows(kernel, left, self.right, max(-(-len(left.rows) // job.workers.threads), _SIDE))
+        else:
+            tasks = block_tasks(job, kernel, tiled=True)
+        return Plan(left, tasks, tiling.limit, later, steps <= _BRIEF_STEPS and job.comparison.measure.built_in)
 
 
 def block_tasks(job: Job, kernel: BlockKernel, *, tiled: bool, groups: np.ndarray | None = None) -> list[Task]:
     """Tasks that cover every pair of the job, or of the groups in a mask. They mirror it where they can."""
     left, right, mirror = job.left.starts, job.right.starts, job.mirror
     # A row's first block fills its heap. Seen whole, and not mirrored, it can be taken best first.
-    first_mirrors, task_area = mirror and (job.k is None or not tiled), CHUNK**2 * (4 if tiled else 1)
+    first_mirrors, task_area = mirror and (job.k is None or not tiled), _SIDE**2 * (4 if tiled else 1)
     if len(left) == 2 and job.pairs <= task_area and groups is None:
         return [task_on(kernel, np.array([[0, left[1], 0, right[1]]]), first_mirrors)]
     whole = np.column_stack([left[:-1], left[1:], right[:-1], right[1:]])
@@ -87,7 +95,7 @@ def block_tasks(job: Job, kernel: BlockKernel, *, tiled: bool, groups: np.ndarra
     cuts = np.flatnonzero(np.diff(np.cumsum(areas[small] + _ROW_WORK * job.left.sizes[small]) // task_area)) + 1
     tasks = [task_on(kernel, blocks, first_mirrors) for blocks in np.split(whole[small], cuts) if len(blocks)]
     for block in whole[areas > task_area].tolist():
-        for piece, writes in _pieces(block, _BLOCK if tiled else CHUNK, job.workers.threads, mirror):
+        for piece, writes in _pieces(block, _BLOCK if tiled else _SIDE, job.workers.threads, mirror):
             tasks.append(task_on(kernel, np.array([piece]), first_mirrors if piece[0] == piece[2] else mirror, writes))
     return tasks
 
@@ -131,11 +139,8 @@ def _search_blocks(search: Any, workspace: Any, blocks: int, count: int) -> None
                     return
                 rows = min(STRIP, stop - strip)
                 take_strip(workspace, search.left_rows + 8 * strip, rows)
-                for chunk in range(run, run_end, CHUNK):
-                    columns = min(CHUNK, run_end - chunk)
-                    if search.mirror and chunk + columns <= strip:
-                        continue
-                    rules_out = workspace.rules_out
+                for chunk in range(panel_start(run, strip) if search.mirror else run, run_end, CHUNK):
+                    columns, rules_out = min(CHUNK, run_end - chunk), workspace.rules_out
                     if not (
                         rules_out
                         and call_int(rules_out, search.address, workspace.address, strip, rows, chunk, columns)

@@ -11,7 +11,7 @@ from proxsql.compiler.prefetch import prefetch
 from proxsql.compiler.simd.tiles import PANEL, STRIP, TILE
 from proxsql.search.collect import item, of_integers, put
 
-CHUNK = 256  # columns in one call of a tile; their values stay in the first cache
+CHUNK = 512  # columns in one call of a tile; their values stay in the first cache
 NO_LIMITS = np.full(CHUNK, -np.inf)
 _RUN_BYTES = 1 << 19  # packed columns that every strip passes over stay in the second cache
 _TRANSPOSED_TOGETHER = 32  # positions, so that the lines being written stay in the first cache
@@ -79,6 +79,12 @@ def pack_kernel(stored: np.dtype) -> int:
 @inline
 def panel_count(columns: int) -> int:
     return (columns + PANEL - 1) // PANEL
+
+
+@inline
+def panel_start(run: int, column: int) -> int:
+    """The first column of a run's first panel that does not lie wholly before this column."""
+    return run + max(column - run, 0) // PANEL * PANEL
 
 
 @inline

@@ -19,6 +19,7 @@ from proxsql.runtime.workers import Workers
 from proxsql.search.collect import NO_NEIGHBOUR, PAIR, item, put
 from proxsql.search.confirming import heap_of, limit_at
 from proxsql.search.heaps import ENTRY, NO_ROW, sort_heap
+from proxsql.search.search_record import ReadySearch
 from proxsql.search.strategy import Job, Task
 
 _BYTES_A_NEIGHBOUR = 64  # in the heaps, the result and its ids
@@ -44,8 +45,9 @@ def _own(search: Record, task: Task) -> Record:
     return own
 
 
-def keep_nearest(job: Job, search: Record, stages: Sequence[Sequence[Task]], sizes: np.ndarray) -> Nearest:
-    """Run each stage's tasks after the last one's. `sizes` are those of the heaps."""
+def keep_nearest(ready: ReadySearch) -> Nearest:
+    """Run each stage's tasks after the last one's."""
+    job, search, sizes = ready.job, ready.record, ready.heap_sizes()
     workers, k = job.workers, int(search.value["k"])
     heap_starts = np.zeros(len(sizes) + 1, np.int64)
     sizes.cumsum(out=heap_starts[1:])
@@ -62,8 +64,9 @@ def keep_nearest(job: Job, search: Record, stages: Sequence[Sequence[Task]], siz
             own = _own(search, task)
             task.run(own.value)
 
-    for tasks in stages:
-        workers.run([partial(run, task, [locks[block] for block in task.writes]) for task in tasks])
+    run_stage = workers.share if ready.is_brief and not workers.progress else workers.run
+    for tasks in ready.stages:
+        run_stage([partial(run, task, [locks[block] for block in task.writes]) for task in tasks])
 
     firsts, counts = np.zeros((2, len(job.comparison.left)), np.int64)
     workers.by_rows(len(sizes), k, lambda part: _count(record, part.start, part.stop, firsts, counts))

@@ -97,6 +97,7 @@ class ReadySearch:
             self.record.update(left_spans=left.spans(spans.left), right_spans=right.spans(spans.right))
         self.stages = [self._own_copies(), plan.tasks] if own_copies else [plan.tasks]
         self.stages += plan.later
+        self.is_brief = plan.is_brief
 
     @property
     def most(self) -> int:

@@ -126,7 +126,7 @@ class Searcher:
         searcher = self._of(comparison.right)
         k = max(min(k, searcher._largest), 1)
         search = searcher._ready(comparison, groups, k, radius, workers, allowed)
-        return keep_nearest(search.job, search.record, search.stages, search.heap_sizes())
+        return keep_nearest(search)
 
     def within(
         self,

@@ -70,6 +70,7 @@ class Plan(NamedTuple):
     tasks: Sequence[Task]
     limit: Limit = Limit()
     later: Sequence[Sequence[Task]] = ()  # stages that each begin once the one before has ended
+    is_brief: bool = False  # no task can keep Ctrl-C waiting, so the caller may run some itself
 
 
 class Unsuitable(Exception):

@@ -13,7 +13,7 @@ from proxsql.rows.slow_path import FLOOR
 from proxsql.runtime.workers import Workers
 from proxsql.search.collect import item, put, stopped
 from proxsql.search.filling import Filler, FillKernel, row_address
-from proxsql.search.panels import CHUNK, pack_panels, run_tile, take_strip, with_buffers
+from proxsql.search.panels import CHUNK, pack_panels, panel_start, run_tile, take_strip, with_buffers
 from proxsql.search.points import PointMap, longest
 from proxsql.search.tiling import Points, TileRows, Tiling, bits_tiling, distance_tiling, has_distance_tiles
 
@@ -36,7 +36,6 @@ def _square_tiling(comparison: Comparison, workers: Workers) -> Tiling:
 
 
 class TileFiller(Filler):
-    rows_in_a_task = CHUNK
     mirrors = True
 
     @classmethod
@@ -53,6 +52,8 @@ class TileFiller(Filler):
             self._tiling = _square_tiling(comparison, workers)
         else:
             self._tiling = distance_tiling(comparison)
+        # Each task packs every column, so tasks grow while there are enough to go round.
+        self.rows_in_a_task = 512 if len(comparison.left) >= 1536 * workers.threads else 256
         self.is_cheap = self._tiling.right.values.shape[1] < _MIRROR_FROM_WIDTH
 
     def kernel(self, rows: np.ndarray, columns: np.ndarray) -> FillKernel:
@@ -101,7 +102,7 @@ def _fill(fill: Any, workspace: Any, first: int, stop: int) -> None:
         for strip in range(first, min(stop, run_end) if fill.upper else stop, STRIP):
             rows = min(STRIP, stop - strip)
             take_strip(workspace, fill.left_rows + 8 * strip, rows)
-            for chunk in range(run, run_end, CHUNK):
+            for chunk in range(panel_start(run, strip) if fill.upper else run, run_end, CHUNK):
                 if stopped(fill):
                     return
                 panels = workspace.packed + (chunk - run) * workspace.row_bytes

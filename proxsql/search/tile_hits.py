@@ -90,7 +90,7 @@ def _take_hits(address: int, at_workspace: int, first_row: int, rows: int, first
                     if workspace.hold:
                         for side in range(1 + search.mirror):
                             keeper, kept = (b, a) if side else (a, b)
-                            if _may_keep(search, keeper, kept, value):
+                            if not search.mirror or _may_keep(search, keeper, kept, value):
                                 call_int(workspace.hold, search.address, workspace.lists, keeper, kept, value)
                     elif not turn:
                         put(slots, np.int64, listed, b)

@@ -22,6 +22,7 @@ from proxsql.search.strategy import Job, Task, task_on
 _MOST_ROOM = 168  # a longer list takes more to keep sorted than it saves
 _FROM_PAIRS_A_ROW = 256
 _VALUES_IN_A_TASK = 1 << 21
+_FEWEST_ROWS_IN_A_TASK = 512
 _PREFETCHED_BYTES = 512
 _LISTS = layout("keys room insert rank left_sizes right_sizes", "spread stretch blur")
 # A key is a bound whose low bits have given way to a right slot.
@@ -66,7 +67,7 @@ class WaitingLists:
             **tightness._asdict(),
         )
         step = max(_VALUES_IN_A_TASK // (job.k * job.comparison.width), 1)
-        step = min(step, -(-count // job.workers.threads))
+        step = min(step, max(-(-count // job.workers.threads), _FEWEST_ROWS_IN_A_TASK))
         self._parts = [np.array([first, min(first + step, count)]) for first in range(0, count, step)]
 
     @staticmethod

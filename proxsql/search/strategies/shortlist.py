@@ -23,7 +23,7 @@ from proxsql.search.waiting import Tightness
 
 _BLUR_SAMPLE = 64
 _FROM_WIDTH = 6
-_FROM_PAIRS = 1 << 17
+_FROM_PAIRS, _FROM_PRODUCTS = 1 << 17, 1 << 23
 _FROM_PAIRS_A_ROW = 96  # a row with fewer partners takes longer to round than to compare
 
 
@@ -47,7 +47,8 @@ class Shortlist(Tiled):
 
     @classmethod
     def pays(cls, job: Job) -> bool:
-        is_large = job.kept or job.pairs >= max(_FROM_PAIRS, _FROM_PAIRS_A_ROW * len(job.left.rows))
+        enough = max(_FROM_PAIRS, _FROM_PRODUCTS // job.comparison.width, _FROM_PAIRS_A_ROW * len(job.left.rows))
+        is_large = job.kept or job.pairs >= enough
         return super().pays(job) and is_large and job.comparison.width >= _FROM_WIDTH and has_few_gaps(job.comparison)
 
     def __init__(self, job: Job) -> None:
