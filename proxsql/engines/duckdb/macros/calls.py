@@ -80,15 +80,15 @@ class Call:
         with blame(sql_name(self.operation)):
             arguments = self.operation.read_arguments(self.given, self.options)
         slots = slots_of(self.operation, indexed=isinstance(self.right, Snapshot))
+        listed = sum(len(side.places) for side in (left, self.right) if isinstance(side, Gathered))
+        size = max(_BATCH_ROWS, listed // 2)  # DuckDB copies the lists of ids for each batch too
         for batch in self.operation.batches(problem, arguments):
             if self.operation.fills and len(problem.left):
                 with blame(sql_name(self.operation)):
                     batch[-1] = new_values(problem.left, batch[-1])
-            for first in range(0, len(batch[0]), _BATCH_ROWS):
+            for first in range(0, len(batch[0]), size):
                 columns = zip(self.operation.columns.values(), batch, strict=True)
-                values = [
-                    self._for_sql(kind, each[first : first + _BATCH_ROWS], problem, left) for kind, each in columns
-                ]
+                values = [self._for_sql(kind, each[first : first + size], problem, left) for kind, each in columns]
                 yield dict(zip(slots, values, strict=True))
 
     def batches(self, left: Gathered | None, workers: Workers) -> Iterator[Slotted]:

@@ -130,15 +130,8 @@ class Query:
             described = self._calling("prepare", f"{described}, {_MEMORY_LIMIT}")
         return f"SELECT {kept}{described} AS {PREFIX}call FROM {inputs}{PREFIX}options"
 
-    def _found(self, left_id: str) -> str:
-        """A batch's rows, with any values of the right side still given by their slots."""
-        slots = slots_of(self.operation, indexed=bool(self.index))
-        return ", ".join(
-            f"{left_id.format(slot=slot) if kind is Taken.LEFT_ID else f'unnest(batch.{slot})'} AS {slot}"
-            for kind, slot in zip(self.operation.columns.values(), slots, strict=True)
-        )
-
-    def _result(self) -> str:
+    def _columns(self, *, as_passing: bool) -> str:
+        """The rows of a batch. Lists are joined to it before it is unnested, since a join copies them each time."""
         stored = {
             Taken.RIGHT_ID: f"(SELECT #1 FROM read_parquet({literal(self.index or '')}))",
             Taken.LABEL: f"(SELECT label FROM {PREFIX}kept)",
@@ -146,14 +139,15 @@ class Query:
         columns = []
         slots = slots_of(self.operation, indexed=bool(self.index))
         for (name, kind), slot in zip(self.operation.columns.items(), slots, strict=True):
+            values = f"unnest(batch.{slot})"
             if not isinstance(kind, Taken):
-                values = slot + cast_from_slot(kind)
-            elif kind is Taken.LEFT_ID and self._left == "left":
-                values = slot
+                values += cast_from_slot(kind)
+            elif kind is Taken.LEFT_ID:
+                values = f"{PREFIX}id" if as_passing else f"{self._left}_rows[{values}].id"
             elif self.index:  # its file is also a Parquet file, which shows the types
-                values = f"cast_to_type({slot}, {stored[kind]})"
+                values = f"cast_to_type({values}, {stored[kind]})"
             else:
-                values = f"right_rows[{slot}].{'label' if kind is Taken.LABEL else 'id'}"
+                values = f"right_rows[{values}].{'label' if kind is Taken.LABEL else 'id'}"
             columns.append(f"{values} AS {quoted(name)}")
         return ", ".join(columns)
 
@@ -167,30 +161,29 @@ class Query:
 
     def text(self) -> str:
         """Results come from a job's steps, from left rows that are answered as they pass, or from both."""
-        passing = f"SELECT {self._found(f'{PREFIX}id')} FROM"
+        passing = self._columns(as_passing=True)
         if self.index and is_search(self.operation):
             answers = f"SELECT {PREFIX}id, {self._calling('answer', _STREAM_AND_ROW)} AS batch"
-            source = f"{self._rows('left')}, ({self._described(streams=True)})"
-            return f"SELECT {self._result()} FROM ({passing} ({answers} FROM {source}))"
+            return f"SELECT {passing} FROM ({answers} FROM {self._rows('left')}, ({self._described(streams=True)}))"
         has_left = self._left == "left"
-        streams, held = has_left and can_stream(self.operation), f", {PREFIX}held" * has_left
+        streams = has_left and can_stream(self.operation)
+        left, right = f", {PREFIX}held" * has_left, f", {PREFIX}described" * (not self.index)
         named = {"described": self._described(streams=streams)}
-        left_id = "left_rows[unnest(batch.{slot})].id" if has_left else "unnest(batch.{slot})"
-        found = f"SELECT {self._found(left_id)} FROM {PREFIX}steps{held}"
+        result = f"SELECT {self._columns(as_passing=False)} FROM {PREFIX}steps{left}{right}"
         if streams:
             named["answered"] = self._answered_or_held()
             rows = f"list({{ticket: ticket, id: {PREFIX}id}}) AS left_rows"
             named["held"] = f"SELECT {rows} FROM {PREFIX}answered WHERE ticket IS NOT NULL"
-            found += f" UNION ALL {passing} {PREFIX}answered WHERE ticket IS NULL"
+            result += f" UNION ALL SELECT {passing} FROM {PREFIX}answered{right} WHERE ticket IS NULL"
         elif has_left:
             named["held"] = self._gathered("left")
         queries = "".join(f"{PREFIX}{name} AS MATERIALIZED ({select}), " for name, select in named.items())
         call = f"{PREFIX}call, {_tickets('left') if has_left else 'NULL'}"
         query = f"""WITH RECURSIVE {queries}{PREFIX}steps AS (
-            SELECT {self._calling("open", call)} AS batch FROM {PREFIX}described{held}
+            SELECT {self._calling("open", call)} AS batch FROM {PREFIX}described{left}
             UNION ALL
             SELECT {PREFIX}step({self.session}, batch.job) FROM {PREFIX}steps WHERE batch.job IS NOT NULL)
-            SELECT {self._result()} FROM ({found}){"" if self.index else f", {PREFIX}described"}"""
+            {result}"""
         return filled_table(query, self._input(self._left)) if self.operation.fills else query
 
 
