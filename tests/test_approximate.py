@@ -111,6 +111,7 @@ def test_partitions_conditions_and_rows_without_distances(approximated):
 @pytest.mark.parametrize("change", ["alike", *slow("noise", "between")])
 def test_single_lookups_on_sketches(change, monkeypatch):
     monkeypatch.setattr(approximate, "_SKETCHES_FROM_BYTES", 0)
+    monkeypatch.setattr(approximate, "_SKETCH_WORK", 4)  # on so few rows, a long shortlist is most of the work
     rows, queries = rows_of(12_000, width=64), UNLIKE[change](rows_of(CHECKED, 1, 64))
     index = proxsql.Index(rows, recall=0.95)
     found = [(row, *each) for row, query in enumerate(queries) for each in index.nearest(query)]

@@ -298,7 +298,7 @@ def test_every_panel_width(processor):
     if processor == "haswell" and "+avx2" not in TARGET_FEATURES:
         pytest.skip("this processor has no AVX2")
     environment = os.environ | {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": features}
-    chosen = "(copies or gaps or lookups or ties) and not panel"
+    chosen = "(copies or gaps or lookups or ties or close) and not panel"
     subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-x", __file__, "-m", "", "-k", chosen], env=environment, check=True
     )

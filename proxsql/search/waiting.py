@@ -28,6 +28,7 @@ _LISTS = layout("keys room insert rank left_sizes right_sizes", "spread stretch 
 # A key is a bound whose low bits have given way to a right slot.
 _SLOT_BITS, _KEY_ERROR = (1 << 32) - 1, 2.0**-19
 _EMPTY = 2.0**1023
+_NORMAL = 1e-305  # some programs have the processor zero subnormal floats, which would lose the slot
 _MARGIN = 1e-5
 
 
@@ -120,7 +121,7 @@ def _hold(address: int, at_lists: int, a: int, b: int, value: float) -> int:
     if value != value or not may_have(search, i, j):  # it cannot be counted on as one of the k
         confirm_one_way(search, a, b, UNKNOWN)
         return 0
-    keys, bits = lists.keys + 8 * a * lists.room, np.float64(value + _spread(lists, a, b)).view(np.int64)
+    keys, bits = lists.keys + 8 * a * lists.room, np.float64(value + _spread(lists, a, b) + _NORMAL).view(np.int64)
     dropped = call_float(lists.insert, keys, lists.room, np.int64(bits & ~_SLOT_BITS | b).view(np.float64))
     if not lists.blur:
         # Rounding moves both of two rivals by up to s, and (x + 2s)² is at most x²(1 + m) + 4s²(1 + 1/m).

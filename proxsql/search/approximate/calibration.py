@@ -33,7 +33,7 @@ class Effort(NamedTuple):
 
 def sample_size(queries: int, recall: float) -> int:
     """Large enough to hold a dozen misses, and larger where a narrower margin saves more than it costs."""
-    return max(min(max(queries // 64, 256), 2048), math.ceil(12 / (1 - recall)))
+    return max(min(max(queries // 64, 256), 1024), math.ceil(12 / (1 - recall)))
 
 
 def assured_recall(found: np.ndarray, truth: np.ndarray) -> float:

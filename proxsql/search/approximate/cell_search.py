@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proxsql.compiler.addresses import Record
+from proxsql.compiler.simd.selection import insert_kernel
 from proxsql.rows.comparison import Comparison
 from proxsql.rows.conditions import Conditions
 from proxsql.runtime.workers import Workers
@@ -58,6 +59,7 @@ class CellSearch:
             radius=request.radius,
             reach=effort.reach,
             shortlist=effort.shortlist,
+            insert=insert_kernel(),
             stop=workers.stop,
         ).keeping(request)
 

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from proxsql.compiler.addresses import address_of, call_int, layout, lowest_bit, scratch, view
+from proxsql.compiler.addresses import address_of, call_float, call_int, layout, lowest_bit, scratch, view
 from proxsql.compiler.jit import allocating, helper, inline, loop
 from proxsql.compiler.prefetch import prefetch
 from proxsql.compiler.simd.rounded import TERMS, Term
+from proxsql.compiler.simd.selection import KEYS_TOGETHER
 from proxsql.compiler.simd.tiles import PANEL, STRIP
 from proxsql.rows.base import SCORER
 from proxsql.rows.comparison import distance
@@ -28,19 +29,21 @@ from proxsql.search.approximate.cells import (
 )
 
 # `shortlist` is how many estimates a query keeps. `work` counts estimates, and `HIT_WORK` for each that is looked at.
-PROBE = layout("scorer allowed conditions self_join k shortlist stop", "reach radius", cells=CELLS)
+PROBE = layout("scorer allowed conditions self_join k shortlist insert stop", "reach radius", cells=CELLS)
 HIT_WORK = 4
 _PANELS_IN_A_TILE = 8
 _ROWS_AHEAD = 4
 _VALUE_WORDS, _HIT_WORDS = STRIP * _PANELS_IN_A_TILE * PANEL // 2, STRIP * _PANELS_IN_A_TILE
-# A shortlist's entry is the bits of an estimate, then a row, so that ties go to the lower row.
+# A shortlist's entry is the bits of an estimate, then a row, so that ties go to the lower row. Read as floats,
+# entries keep their order, and `_NORMAL` keeps them from being subnormal, which some programs have the processor zero.
 _ROW_MASK = (1 << 32) - 1
-_EMPTY = 0x7F800000 << 32  # an estimate of infinity
+_NORMAL = 1 << 52
+_EMPTY = _NORMAL + (0x7F800000 << 32)  # an estimate of infinity
 
 
 @inline
 def _estimate(shortlist: np.ndarray, place: int) -> np.float32:
-    return view(address_of(shortlist) + 8 * place + 4, np.float32, 1)[0]
+    return np.int32((shortlist[place] - _NORMAL) >> 32).view(np.float32)
 
 
 @inline
@@ -48,15 +51,6 @@ def _may_pair(probe: Any, left: int, right: int) -> bool:
     if (probe.self_join and left == right) or (probe.allowed and not view(probe.allowed + right, np.uint8, 1)[0]):
         return False
     return meets(probe.conditions, left, right)
-
-
-@inline
-def _insert(shortlist: np.ndarray, entry: int) -> None:
-    """Keep the list sorted and drop its last, with no branch to mispredict."""
-    before = 0
-    for place in range(len(shortlist)):
-        own = shortlist[place]
-        shortlist[place], before = min(own, max(before, entry)), own
 
 
 @helper
@@ -68,10 +62,11 @@ def _take_hits(probe: Any, left: int, shortlist: np.ndarray, hits: np.ndarray, v
         while bits:
             column = panel * PANEL + lowest_bit(bits)
             bits &= bits - 1
-            entry = np.int64(estimates[column]) << 32 | rows[column]
+            entry = _NORMAL + (np.int64(estimates[column]) << 32 | rows[column])
             looked_at += 1
-            if entry < shortlist[len(shortlist) - 1] and _may_pair(probe, left, rows[column]):
-                _insert(shortlist, entry)
+            is_wanted = len(shortlist) < 32 or entry < shortlist[probe.shortlist - 1]  # a short list needs no test
+            if is_wanted and _may_pair(probe, left, rows[column]):
+                call_float(probe.insert, address_of(shortlist), len(shortlist), np.int64(entry).view(np.float64))
                 looked_at += len(shortlist) >> 5
     return looked_at
 
@@ -87,8 +82,10 @@ def _search_cell(
         call_int(shelf.round_query, address_of(points[queries[at]]), centre, cells.width, strip + at * line)
     values, hits, ends = scratch(_VALUE_WORDS), scratch(_HIT_WORDS), view(cells.first_panels + 8 * cell, np.int64, 2)
     tile, work = shelf.single_tile if len(queries) == 1 else shelf.strip_tile, 0
-    for first in range(ends[0], ends[1], _PANELS_IN_A_TILE):
-        count = min(_PANELS_IN_A_TILE, ends[1] - first)
+    first, is_home = ends[0], lists[queries[0], 0] == _EMPTY
+    while first < ends[1]:
+        # In its home a query's limit falls fast, so its tiles start small.
+        count = min(max(first - ends[0], 1) if is_home else _PANELS_IN_A_TILE, _PANELS_IN_A_TILE, ends[1] - first)
         for at in range(STRIP):
             limit = _estimate(lists[queries[at]], probe.shortlist - 1) if at < len(queries) else np.float32(0)
             view(strip + at * line + 4 * (shelf.words + Term.LIMIT), np.float32, 1)[0] = limit
@@ -98,6 +95,7 @@ def _search_cell(
                 own_hits, own_values = view(hits + 8 * at * count, np.int64, count), values + 4 * at * count * PANEL
                 query = queries[at]
                 work += HIT_WORK * _take_hits(probe, rows[query], lists[query], own_hits, own_values, first * PANEL)
+        first += count
     return work
 
 
@@ -174,7 +172,10 @@ def search_cells(probe: Any, points: np.ndarray, rows: np.ndarray, right: np.nda
     """Write the neighbours of left `rows`, which lie at `points`, nearest first. Returns the work done."""
     cells, count = probe.cells, len(points)
     planes, bench = np.empty((count + STRIP, padded_count(cells)), np.float32), centre_bench(cells)
-    lists, homes = np.full((count, probe.shortlist), _EMPTY), np.empty(count, np.int64)
+    lists, homes = (
+        np.full((count, -(-probe.shortlist // KEYS_TOGETHER) * KEYS_TOGETHER), _EMPTY),
+        np.empty(count, np.int64),
+    )
     for first in range(0, count, STRIP):
         to_centres(cells, points[first : first + STRIP], bench, planes[first:])
         for query in range(first, min(first + STRIP, count)):
@@ -191,5 +192,5 @@ def search_cells(probe: Any, points: np.ndarray, rows: np.ndarray, right: np.nda
             listed += own[cell] <= horizon
     work += _search_visits(probe, visits[:listed], planes, points, rows, lists)
     for query in range(count):
-        _confirm(probe, rows[query], lists[query], right[query], dist[query])
+        _confirm(probe, rows[query], lists[query, : probe.shortlist], right[query], dist[query])
     return work + 2 * count * cells.count
