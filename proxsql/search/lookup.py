@@ -50,8 +50,7 @@ class _Call:
         one = strategy.one_row(job) if isinstance(strategy, OneRowStrategy) else None
         plan, filters = Plan(job.left, [], one.limit if one else Limit()), Filters(_NO_MASK if masked else None)
         search, heap = ReadySearch(job, plan, Side.of(job.left, None), right, filters).record, np.empty(room, ENTRY)
-        # A strategy's own bounds allow for sums that cancel, whatever the row's size.
-        search.update(address=search.address, heaps=heap, heap_starts=np.zeros(2, np.int64), tolerance=1e-12)
+        search.update(address=search.address, heaps=heap, heap_starts=np.zeros(2, np.int64))
         starts = right.slots.starts
         self.record = Record(_LOOKUP, search=search.address, group_starts=starts, group_count=len(starts) - 1).keeping(
             (search, one)

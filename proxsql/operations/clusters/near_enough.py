@@ -21,7 +21,6 @@ _SLOTS_IN_A_TASK = 4096
 
 
 class _Counting(NamedTuple):
-    scorer: int
     radius: float
     bound: float  # on the tree's values
     enough: int
@@ -42,7 +41,6 @@ def count_near(
     tree = space.plant(workers, Slots.of(groups, problem.groups.count))
     probe = space.probe(tree, Valuing(space.p))
     counting = _Counting(
-        scorer=problem.comparison.scorer.address,
         radius=float(widened(radius)),
         bound=space.bound_at(problem.comparison.measure, radius),
         enough=min(enough, int(copies.sum()) + 1),
@@ -57,14 +55,16 @@ def count_near(
 
     def count(first: int) -> None:
         own = own_probe(probe)
-        _count(own.value, counting, first, min(first + _SLOTS_IN_A_TASK, len(tree.rows)))
+        _count(
+            own.value, problem.comparison.scorer.address, counting, first, min(first + _SLOTS_IN_A_TASK, len(tree.rows))
+        )
 
     workers.run([partial(count, first) for first in range(0, len(tree.rows), _SLOTS_IN_A_TASK)])
     return counting.sizes >= counting.enough, counting.links
 
 
 @loop
-def _count(probe: Any, counting: _Counting, first: int, stop: int) -> None:
+def _count(probe: Any, scorer: int, counting: _Counting, first: int, stop: int) -> None:
     for slot in range(first, stop):
         row, linked = counting.rows[slot], 0
         probe.point = point_at(probe, counting.cells[slot])
@@ -73,8 +73,8 @@ def _count(probe: Any, counting: _Counting, first: int, stop: int) -> None:
             hits, wants_link = probe.hits, linked < _LINKS
             while hits and (wants_link or counting.sizes[row] < counting.enough):
                 other, hits = counting.rows[probe.first + lowest_bit(hits)], hits & hits - 1
-                is_near = distance_of_usable(counting.scorer, min(row, other), max(row, other)) <= counting.radius
-                if is_near and other != row and covers(counting.scorer, row, other) == BOTH_COVER:
+                is_near = distance_of_usable(scorer, min(row, other), max(row, other)) <= counting.radius
+                if is_near and other != row and covers(scorer, row, other) == BOTH_COVER:
                     counting.sizes[row] += counting.copies[other]
                     if wants_link:
                         counting.links[row, linked], linked, wants_link = other, linked + 1, False

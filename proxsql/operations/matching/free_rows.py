@@ -132,7 +132,7 @@ def _scales(space: _Space, lefts: int) -> np.ndarray:
 
 
 def plant(comparison: Comparison, groups: Groups, rows: list[np.ndarray], radius: float, workers: Workers) -> Record:
-    """Over these left and right rows. The caller keeps `comparison` and `groups` alive."""
+    """Over these left and right rows."""
     count, lefts = groups.count, len(rows[0])
     trees = np.concatenate([groups.left[rows[0]], groups.right[rows[1]] + count])
     space = _by_norm(comparison, rows, workers) if _is_norm(comparison) else None
@@ -146,10 +146,10 @@ def plant(comparison: Comparison, groups: Groups, rows: list[np.ndarray], radius
     probe = own_probe(tree.probe(space.valuing, space.weights, weights=space.weights))
     return Record(
         _FOREST,
-        probe=probe.address,
+        probe=probe,
         lefts=lefts,
-        scorer=comparison.scorer.address,
-        conditions=groups.conditions and groups.conditions.record.address,
+        scorer=comparison.scorer,
+        conditions=groups.conditions and groups.conditions.record,
         stop=workers.stop,
         limit=space.limit.kernel,
         items=tree.rows,
@@ -158,7 +158,7 @@ def plant(comparison: Comparison, groups: Groups, rows: list[np.ndarray], radius
         radius=float(radius),
         slack=float(space.limit.slack),
         cover=(0.5 - 1e-9) * comparison.needs_cover,
-    ).keeping(probe)
+    )
 
 
 @helper

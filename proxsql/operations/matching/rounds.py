@@ -8,7 +8,7 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 
 import numpy as np
 
@@ -30,6 +30,7 @@ _SHORTEST_LIST = 8
 _FEW_ENTRIES, _MOST_ENTRIES = 1 << 16, 1 << 21
 _TREES_FROM_QUEUES = 8192  # fewer are matched sooner than trees are compiled or loaded
 _WORK_IN_A_SECOND = 2.5e8
+_FIRST_TRY = 0.1  # of the time that the lists took
 _NO_LIMIT = 2**62
 
 
@@ -52,7 +53,6 @@ class _Matching:
         self.opening = starts[: self.lefts].copy()
         heads, partners = np.concatenate([*self.firsts, [NONE]]), np.full((2, len(problem.right)), NULL)
         self.queues = Queues(self.lefts, rows, starts[:-1].copy(), starts[1:].copy(), heads, *partners)
-        self.forest: Record | None = None
 
     def run(self, k: int) -> None:
         queues, lefts, total = self.queues, self.lefts, len(self.queues.head) - 1
@@ -63,7 +63,7 @@ class _Matching:
         for round in range(1, k + 1):
             self.workers.checkpoint()
             if only_trees:
-                self._follow_trees(opening_lists, _NO_LIMIT, round)
+                self._follow_trees(self._forest, opening_lists, _NO_LIMIT, round)
             else:
                 opening_lists = self._settle(opening_lists, round, k - round)
             again = queues.stop[:lefts] > self.opening
@@ -81,24 +81,37 @@ class _Matching:
         while waiting := self._waiting():
             started = time.perf_counter()
             lists = self._shortlists(patience, later_rounds if renew else 0, every_left=renew)
-            # The clock decides only when to make new lists, never which rows are matched.
-            budget = int((time.perf_counter() - started) * _WORK_IN_A_SECOND * patience)
             opening_lists, renew = lists if renew else opening_lists, False
             follow_chains(self.queues, lists, None, 0, round)
             if self._waiting() > 0.8 * waiting:
                 if patience > 1 or len(self.queues.head) >= _TREES_FROM_QUEUES:
-                    self._follow_trees(lists, budget, round)
+                    self._try_trees(lists, round, waiting - self._waiting(), time.perf_counter() - started)
                 patience = min(4 * patience, 1 << 20)
         return opening_lists
 
     def _waiting(self) -> int:
         return int((self.queues.stop[: self.lefts] - self.queues.place[: self.lefts]).sum())
 
-    def _follow_trees(self, lists: Shortlists, budget: int, round: int) -> None:
-        if self.forest is None:
-            self.forest = plant(self.comparison, self.groups, self.firsts, widened(self.radius), self.workers)
-        mark_all(self.forest.value, self.queues.head[:-1] != NONE)
-        self.workers.aside(partial(follow_chains, self.queues, lists, self.forest.value, budget, round))
+    def _try_trees(self, lists: Shortlists, round: int, settled: int, seconds: float) -> None:
+        """Follow them for as long as they outpace the lists, which took so many seconds to settle so many rows.
+
+        The clock decides only how rows are looked up, never which are matched.
+        """
+        forest, budget = self._forest, int(seconds * _WORK_IN_A_SECOND * _FIRST_TRY)
+        while waiting := self._waiting():
+            started = time.perf_counter()
+            self._follow_trees(forest, lists, budget, round)
+            if (waiting - self._waiting()) * seconds <= settled * (time.perf_counter() - started):
+                return
+            budget *= 2
+
+    @cached_property
+    def _forest(self) -> Record:
+        return plant(self.comparison, self.groups, self.firsts, widened(self.radius), self.workers)
+
+    def _follow_trees(self, forest: Record, lists: Shortlists, budget: int, round: int) -> None:
+        mark_all(forest.value, self.queues.head[:-1] != NONE)
+        self.workers.aside(lambda: follow_chains(self.queues, lists, forest.value, budget, round))
 
     def _no_lists(self) -> Shortlists:
         total, nothing = len(self.queues.head), np.empty(0, np.int64)

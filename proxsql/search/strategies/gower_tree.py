@@ -193,7 +193,7 @@ def _in_order(slots: Slots) -> Slots:
 
 
 def _labels(side: Rows, rows: np.ndarray, pairs: PairClass) -> np.ndarray:
-    return np.ascontiguousarray(side.values[np.ix_(rows, pairs.unequal)], np.float64)
+    return np.ascontiguousarray(side.values[rows[:, None], np.array(pairs.unequal, np.int64)], np.float64)
 
 
 def _screened(rows: Rows) -> dict[int, tuple[np.ndarray, np.ndarray]]:
