@@ -72,7 +72,7 @@ class Tiled(Strategy):
         workspace.update(**self.options(job))
         if tiling.tightness and WaitingLists.pay(job):
             lists = WaitingLists(job, tiling.tightness, *sizes)
-            workspace.update(hold=lists.hold, lists=lists.record.address)
+            workspace.update(hold=lists.hold, lists=lists.record)
             later = [lists.closing()]
         kernel, steps = partial(search_blocks, workspace), job.pairs * tiling.right.values.shape[1]
         if job.k and tiling.tightness and steps <= _UNMIRRORED_STEPS and len(left.starts) == 2:
