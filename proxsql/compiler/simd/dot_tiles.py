@@ -5,11 +5,10 @@ from typing import Any
 
 from proxsql.compiler.simd.flow import Flow, Integer, Variable, traced
 from proxsql.compiler.simd.fold import bounded
-from proxsql.compiler.simd.lanes import F64, I8, I16, I32, Lanes, instruction, multiply_add
+from proxsql.compiler.simd.lanes import F64, I8, I16, I32, Lanes, multiply_add
+from proxsql.compiler.simd.rounded import add_products
 from proxsql.compiler.simd.tiles import PANEL, QUANTUM, ROWS_IN_REGISTERS, TileFields, TileMaths, traced_tile
 from proxsql.maths.model import Maths, Measure
-
-_add, _multiply = map(instruction, ("add", "mul"))
 
 
 def _from_dot(measure: Measure) -> tuple[Hashable, Maths]:
@@ -20,12 +19,6 @@ def _from_dot(measure: Measure) -> tuple[Hashable, Maths]:
     return measure, lambda *sums: bounded(measure, formula(*sums))
 
 
-def _paired_products(x: Lanes, y: Lanes) -> Lanes:
-    """The sum of each two neighbouring products of small integers, which LLVM recognises as one instruction."""
-    products = _multiply(x.convert("sext", I32), y.convert("sext", I32))
-    return _add(*(products.pick([*range(first, len(x), 2)]) for first in (0, 1)))
-
-
 def shortlist_tile(measure: Measure) -> int:
     """Rows are pairs of int16 and sizes are lengths; values are lower bounds, given the cosine's error `rounding`."""
     name, from_dot = _from_dot(measure)
@@ -34,8 +27,7 @@ def shortlist_tile(measure: Measure) -> int:
         error = (tile.rounding * QUANTUM**2 + 1).convert("fptosi", I32).spread(PANEL)
 
         def add(running: list[Variable], x: Lanes, y: Lanes, position: Integer) -> None:
-            halves = (each.convert("bitcast", I16, 2 * PANEL) for each in (x, y))
-            running[0].set(_add(running[0].get(), _paired_products(*halves)))
+            running[0].set(add_products(running[0].get(), x, y, 16))
 
         def finish(running: list[Lanes], a: Lanes, b: Lanes) -> Any:
             highest, unit = running[0].convert("sitofp", F64), a * QUANTUM**-2
@@ -74,8 +66,8 @@ def byte_panel_kernel(measure: Measure) -> int:
         total = Variable(flow.constant(0, PANEL, I32))
         with flow.range(0, pairs) as pair:
             (panel + pair * (2 * PANEL)).prefetch(1)
-            own = query.load(pair, 1, I32).spread(PANEL).convert("bitcast", I16, 2 * PANEL)
-            total.set(_add(total.get(), _paired_products(own, panel.load(pair * (2 * PANEL), 2 * PANEL, I8))))
+            stored = panel.load(pair * (2 * PANEL), 2 * PANEL, I8).convert("sext", I16)
+            total.set(add_products(total.get(), query.load(pair, 1, I32).spread(PANEL), stored, 16))
         unit, hidden, square = ((panel + pairs * (2 * PANEL)).load(at * PANEL, PANEL) for at in range(3))
         highest = multiply_add(total.get().convert("sitofp", F64), unit, hidden) * length
         value = from_dot(highest, (length * length).spread(PANEL), square)

@@ -82,7 +82,7 @@ def _native(name: str, result: ir.Type, *operands: Lanes) -> Lanes:
     return Lanes(builder, builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), values))
 
 
-def _add_products(total: Lanes, stored: Lanes, query: Lanes, bits: int) -> Lanes:
+def add_products(total: Lanes, stored: Lanes, query: Lanes, bits: int) -> Lanes:
     """Add to each word the products of the integers in the same word of the other two."""
     lanes, parts = len(total), 32 // bits
     if bits == 8 and ("+avx512vnni" if _WIDE else "+avxvnni") in TARGET_FEATURES:
@@ -127,7 +127,7 @@ def estimate_tile(bits: int, rows: int) -> int:
                     for point, pair in zip(points, sums, strict=True):
                         own = point.load(word * packed + part, 1, I32).spread(lanes)
                         for total, half in zip((each[part % chains] for each in pair), halves, strict=True):
-                            total.set(_add_products(total.get(), half, own, bits * packed))
+                            total.set(add_products(total.get(), half, own, bits * packed))
             scales, squares = (panel.load((stored_words + t) * PANEL, PANEL, F32) for t in (Term.SCALE, Term.SQUARE))
             for row, (point, pair) in enumerate(zip(points, sums, strict=True)):
                 scale, square, own_sum, limit = (point.load(words + term, 1, F32) for term in Term)

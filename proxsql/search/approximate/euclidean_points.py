@@ -11,15 +11,12 @@ from proxsql.rows.comparison import Comparison
 from proxsql.rows.dense import DenseRows
 from proxsql.runtime.workers import Workers
 from proxsql.search.points import PointMap, norm_exponent
+from proxsql.search.strategies.shortlist import is_dot
 
 _NARROWEST = 10  # with fewer columns a tree is quicker, and exact
 _SAMPLE = 1024
 _FURTHEST = 1e15  # squares of coordinates up to this sum within float32
 _VALUES_AT_ONCE = 1 << 15
-
-
-def _is_dot(comparison: Comparison) -> bool:
-    return comparison.measure.from_dot is not None and comparison.measure.low == -math.inf
 
 
 class EuclideanPoints:
@@ -29,9 +26,9 @@ class EuclideanPoints:
         """For these right rows."""
         self._map, self._length = PointMap(comparison), 0.0
         self._origin, self._scale = np.zeros(self._map.width + 1), 1.0
-        self.width = math.ceil((self._map.width + _is_dot(comparison)) / STEP) * STEP
+        self.width = math.ceil((self._map.width + is_dot(comparison.measure)) / STEP) * STEP
         values = comparison.right.ready
-        if _is_dot(comparison):
+        if is_dot(comparison.measure):
             parts = (self._map.place(values[rows[part]]) for part in self._parts(len(rows)))
             self._length = max(np.linalg.norm(each, axis=1).max() for each in parts) or 1.0
         sample = self._map.place(values[rows[:: 1 + len(rows) // _SAMPLE]])
@@ -43,7 +40,7 @@ class EuclideanPoints:
     def serves(comparison: Comparison) -> bool:
         is_plain = isinstance(comparison.right, DenseRows) and not (comparison.gaps or comparison.counts_compared)
         is_wide = is_plain and comparison.width >= _NARROWEST and PointMap.is_possible(comparison)
-        return is_wide and (_is_dot(comparison) or norm_exponent(comparison) == 2)
+        return is_wide and (is_dot(comparison.measure) or norm_exponent(comparison) == 2)
 
     def _parts(self, count: int) -> list[slice]:
         step = 1 + _VALUES_AT_ONCE // self.width

@@ -34,8 +34,8 @@ def has_dot_products(comparison: Comparison) -> bool:
     return norm_exponent(comparison) == 2 or comparison.measure.from_dot is not None
 
 
-def _is_dot(measure: Measure) -> bool:
-    return measure.low == -math.inf
+def is_dot(measure: Measure) -> bool:
+    return measure.from_dot is not None and measure.low == -math.inf
 
 
 class Shortlist(Tiled):
@@ -62,7 +62,7 @@ class Shortlist(Tiled):
 
     def _is_blurred(self, measure: Measure) -> bool:
         """Whether rounding would confuse many pairs. Rows far from the origin have nearly equal dot products."""
-        if not _is_dot(measure):
+        if not is_dot(measure):
             return measure.norm is not None and self._map.is_blurred_by(self._error)
         sample = self._map.sample(_BLUR_SAMPLE)
         products, lengths = np.einsum("ik,jk->ij", sample, sample), np.linalg.norm(sample, axis=1)
@@ -75,7 +75,7 @@ class Shortlist(Tiled):
 
     def tiling(self, job: Job) -> Tiling:
         measure, limit = job.comparison.measure, Limit()
-        tightness = Tightness(2 * self._error) if _is_dot(measure) else None
+        tightness = Tightness(2 * self._error) if is_dot(measure) else None
         left = left_like(job.comparison, self._rows, lambda side: self._rounded(side, job.workers))
         if measure.norm is not None:
             limit = Limit(tiles.limit_kernel(measure, 2), 2.0, self._map.slack(max(left.longest, self._rows.longest)))
