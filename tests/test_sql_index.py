@@ -74,6 +74,23 @@ def test_a_stream_keeps_a_fit_over_both_tables_and_rows_without_values(con, rows
     assert list(map(rows, calls)) == expected
 
 
+def test_correlated_calls_stream(rows, monkeypatch):
+    call = "FROM knn_join('queries', id, v, k := n, other := 'items')"
+    query = f"SELECT n, left_id, right_id FROM range(1, 3) s(n), LATERAL ({call})"
+    expected = rows(query)
+    monkeypatch.setattr(streams, "HELD_BYTES", 400_000)
+    assert len(expected) == 15_000 and rows(query) == expected
+
+
+def test_an_id_that_only_streamed_chunks_share_is_answered_twice(con, rows, monkeypatch):
+    con.execute("UPDATE queries SET id = 0 WHERE rowid = 4999")
+    query = "SELECT count(*) FROM knn_join('queries', id, v, k := 1, other := 'items') WHERE left_id = 0"
+    with pytest.raises(duckdb.InvalidInputException, match="the id 0 is not unique"):
+        rows(query)
+    monkeypatch.setattr(streams, "HELD_BYTES", 0)
+    assert rows(query) == [(2,)]
+
+
 def test_a_search_of_an_index_ends_with_its_limit(rows):
     rows("FROM create_index('items', id, v, 'i.proxsql')")
     endless = "WITH endless AS (FROM range(1_000_000_000_000))"

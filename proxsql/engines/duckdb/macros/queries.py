@@ -79,18 +79,18 @@ class Query:
 
         Passing through the other side's type reads '01' as 1. DuckDB takes a subquery's type, and never runs it.
         """
-        rows = ", ".join(f"row(*COLUMNS('^{PREFIX}{name}')) AS {key}" for name, key in keys.items())
-        own, other = (f"(SELECT *, {rows} FROM {self._input(each)})" for each in (side, _OPPOSITE[side]))
+        own, other = self._input(side), self._input(_OPPOSITE[side])
+        rows = {key: f"row(*COLUMNS('^{PREFIX}{name}'))" for name, key in keys.items()}
         if not self.has_other:
-            return own
-        types, common = [], []
-        for key in keys.values():
-            types.append(f"cast_to_type(NULL, (SELECT {key} FROM {other})) AS {key}_there")
-            either = f"(SELECT {key} FROM {own} UNION ALL SELECT {key} FROM {other})"
-            read = f"cast_to_type(try(cast_to_type({key}, {key}_there)), {either})"
-            common.append(f"coalesce({read}, cast_to_type({key}, {either})) AS {key}")
-        left_out = ", ".join(f"{key}, {key}_there" for key in keys.values())
-        return f"(SELECT * EXCLUDE ({left_out}), {', '.join(common)} FROM (SELECT *, {', '.join(types)} FROM {own}))"
+            return f"(SELECT *, {', '.join(f'{row} AS {key}' for key, row in rows.items())} FROM {own})"
+        typed, common = [], []
+        for key, row in rows.items():
+            theirs = f"SELECT {row} FROM {other}"
+            typed.append(f"""{{own: {row}, theirs: cast_to_type(NULL, ({theirs})),
+                either: cast_to_type(NULL, (SELECT {row} FROM {own} UNION ALL {theirs}))}} AS {key}""")
+            read = f"cast_to_type(try(cast_to_type({key}.own, {key}.theirs)), {key}.either)"
+            common.append(f"coalesce({read}, cast_to_type({key}.own, {key}.either)) AS {key}")
+        return f"(SELECT * REPLACE ({', '.join(common)}) FROM (SELECT *, {', '.join(typed)} FROM {own}))"
 
     def _rows(self, side: str) -> str:
         """One side's rows as Python gets them."""
