@@ -91,8 +91,9 @@ class Text:
                     f"read it as {what}, {as_labels}"
                 )
         if len(self.labels) == self.counts.sum() >= _IDENTIFIER_FROM_ROWS:
+            first = min(self.examples.values())
             raise ProxsqlError(
-                f"it has a new value in every row, such as {min(self.examples.values())!r}; make it the id, leave it out, "
+                f"it has a new value in every row, such as {first!r}; make it the id, leave it out, "
                 f"declare it text to compare its spelling, with Gower(text=[{name!r}]), {as_labels}"
             )
 
