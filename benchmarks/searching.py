@@ -94,7 +94,7 @@ def awkward():
             yield case(f"differ_by {detail}, {measure}", keyed(key), keyed(houses), **options)
 
     def labelled(*labels):
-        columns = {f"label {at}": pa.array(each).cast(pa.string()) for at, each in enumerate(labels)}
+        columns = {f"label {at}": np.char.add("L", each.astype(str)) for at, each in enumerate(labels)}
         return pa.table(dict(zip("xy", np.random.default_rng(1).random((2, 200_000)), strict=True)) | columns)
 
     for detail, labels in (
