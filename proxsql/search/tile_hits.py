@@ -87,7 +87,7 @@ def _take_hits(address: int, at_workspace: int, first_row: int, rows: int, first
                     if column >= columns or (search.mirror and b <= a):
                         continue
                     dist = value if workspace.exact else UNKNOWN
-                    if workspace.hold:
+                    if workspace.hold and value == value:
                         for side in range(1 + search.mirror):
                             keeper, kept = (b, a) if side else (a, b)
                             if not search.mirror or _may_keep(search, keeper, kept, value):

@@ -118,7 +118,7 @@ def _confirm_list(search: Any, lists: Any, a: int) -> None:
 def _hold(address: int, at_lists: int, a: int, b: int, value: float) -> int:
     search, lists = view(address, SEARCH, 1)[0], view(at_lists, _LISTS, 1)[0]
     i, j = item(search.left_rows, np.int64, a), item(search.right_rows, np.int64, b)
-    if value != value or not may_have(search, i, j):  # it cannot be counted on as one of the k
+    if not may_have(search, i, j):  # it cannot be counted on as one of the k
         confirm_one_way(search, a, b, UNKNOWN)
         return 0
     keys, bits = lists.keys + 8 * a * lists.room, np.float64(value + _spread(lists, a, b) + _NORMAL).view(np.int64)

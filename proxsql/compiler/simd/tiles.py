@@ -5,7 +5,6 @@ an address given for each row. It sets a bit for each value that is NaN or not a
 """
 
 import math
-import operator
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,7 +16,7 @@ from proxsql.compiler.addresses import layout
 from proxsql.compiler.cache import TARGET_FEATURES
 from proxsql.compiler.simd.flow import Flow, Integer, Variable, traced
 from proxsql.compiler.simd.fold import Folder, bounded
-from proxsql.compiler.simd.lanes import F32, F64, I64, Lanes, instruction, maximum
+from proxsql.compiler.simd.lanes import F32, F64, I64, Lanes, instruction, maximum, multiply_add
 from proxsql.maths.model import Fold, Measure
 
 STRIP = 8
@@ -95,6 +94,7 @@ def traced_tile(
             if maths.abandon_every:
                 with flow.block() as leave_if, flow.range(0, width, maths.abandon_every) as start:
                     accumulate(start, (start + maths.abandon_every).at_most(width))
+                    leave_if(width < start + (maths.abandon_every + 1))
                     alive = near(0, value_of(0))
                     for offset in range(1, together):
                         alive = alive | near(offset, value_of(offset))
@@ -177,13 +177,14 @@ def power_tile(exponent: float, weighted: bool, skipping: bool) -> int:
 
 def single_tile(exponent: float) -> int:
     """`power_tile` on float32 rows for a p of 1 or infinity, twice as fast. Values shrink by the share `rounding`."""
-    combine: Any = maximum if exponent == math.inf else operator.add
 
     def describe(flow: Flow, tile: TileFields) -> TileMaths:
-        shrink = 1 - tile.rounding
+        shrink, one = 1 - tile.rounding, tile.exponent.convert("fptrunc", F32)
 
         def add(running: list[Variable], x: Lanes, y: Lanes, position: Integer) -> None:
-            running[0].set(combine(running[0].get(), abs(x - y)))
+            # Multiplying by a 1 that the compiler cannot see spreads the sums over the units that multiply as well.
+            total, gap = running[0].get(), abs(x - y)
+            running[0].set(maximum(total, gap) if exponent == math.inf else multiply_add(gap, one, total))
 
         def finish(running: list[Lanes]) -> Lanes:
             return running[0].convert("fpext", F64) * shrink

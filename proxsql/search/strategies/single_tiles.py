@@ -47,7 +47,7 @@ class SingleTiles(Tiled):
             tiles.single_tile(exponent),
             left_like(comparison, self._rows, _rounded),
             self._rows,
-            {"rounding": rounding},
+            {"rounding": rounding, "exponent": exponent},
             Limit(tiles.limit_kernel(comparison.measure, exponent), exponent, _slack(comparison)),
             Tightness(stretch=(1 - rounding) ** -2 - 1) if rounding < 0.5 and not comparison.gaps else None,
         )
