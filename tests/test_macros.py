@@ -226,9 +226,11 @@ def test_python_refuses_to_round_only_a_column_that_gets_a_mean():
         proxsql.knn_impute(data, k=1)
 
 
-def test_every_macro_is_described(rows):
+def test_every_macro_is_described():
     listed = "SELECT function_name, comment FROM duckdb_functions() WHERE database_name = 'temp'"
-    described = {name: comment for name, comment in rows(listed) if not name.startswith("__")}
+    described = {
+        name: comment for name, comment in proxsql.connect().sql(listed).fetchall() if not name.startswith("__")
+    }
     assert [name for name, comment in described.items() if not comment] == []
     assert described["knn_join"] == proxsql.knn_join.__doc__.splitlines()[0]
     assert described["zscore"] == "(x - mean) / population deviation. A constant column gives 0."

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from proxsql.engines.duckdb import native, transaction
 from proxsql.engines.duckdb.macros.functions import FUNCTIONS
-from proxsql.engines.duckdb.macros.script import add_macros
+from proxsql.engines.duckdb.macros.script import add_comments, add_macros
 from proxsql.engines.duckdb.macros.sessions import session_macro
 from proxsql.engines.duckdb.macros.signatures import FROM_NAME
 from proxsql.engines.duckdb.udfs import Udf, add_function, add_measure
@@ -39,25 +39,30 @@ def connect(
     >>> proxsql.connect().sql("SELECT euclidean_dist([0, 0], [3, 4])").fetchall()
     [(5.0,)]
     """
-    database, config = os.fspath(database), {name.lower(): value for name, value in (config or {}).items()}
     with _setting_up:
-        if database == ":default:":
-            _default[:] = [register(duckdb.connect(database, read_only, config))]
-            return _default[0]
-        if not native.is_available():
-            return register(duckdb.connect(database, read_only, config))
-        opening = {name: value for name, value in config.items() if name not in _AFTER_LOADING}
-        try:
-            con = duckdb.connect(database, read_only, opening | {"allow_unsigned_extensions": True})
-        except duckdb.ConnectionException:  # the file is already open in this process with other settings
-            return register(duckdb.connect(database, read_only, config))
-        register(con)
-        wanted = {"allow_unsigned_extensions": False} | config
-        for name in _AFTER_LOADING:
-            differs = f"SELECT current_setting('{name}') <> $1::BOOLEAN"
-            if name in wanted and con.execute(differs, [wanted[name]]).fetchall() == [(True,)]:
-                con.execute(f"SET {name} = $1", [wanted[name]])
-        return con
+        con = _opened(os.fspath(database), read_only, {name.lower(): value for name, value in (config or {}).items()})
+        add_comments(con)
+    return con
+
+
+def _opened(database: str, read_only: bool, config: dict[str, Any]) -> Connection:
+    if database == ":default:":
+        _default[:] = [register(duckdb.connect(database, read_only, config))]
+        return _default[0]
+    if not native.is_available():
+        return register(duckdb.connect(database, read_only, config))
+    opening = {name: value for name, value in config.items() if name not in _AFTER_LOADING}
+    try:
+        con = duckdb.connect(database, read_only, opening | {"allow_unsigned_extensions": True})
+    except duckdb.ConnectionException:  # the file is already open in this process with other settings
+        return register(duckdb.connect(database, read_only, config))
+    register(con)
+    wanted = {"allow_unsigned_extensions": False} | config
+    for name in _AFTER_LOADING:
+        differs = f"SELECT current_setting('{name}') <> $1::BOOLEAN"
+        if name in wanted and con.execute(differs, [wanted[name]]).fetchall() == [(True,)]:
+            con.execute(f"SET {name} = $1", [wanted[name]])
+    return con
 
 
 def register(con: Connection) -> Connection:

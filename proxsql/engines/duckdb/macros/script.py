@@ -1,7 +1,9 @@
 """The statements that give a connection every macro, with a description for `duckdb_functions()`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import duckdb
@@ -32,20 +34,33 @@ def _comment(name: str, text: str, *, is_table: bool) -> str:
     return f"COMMENT ON MACRO {'TABLE ' * is_table}temp.{name} IS {literal(' '.join(text.split()))};"
 
 
-def _statements(reading: str) -> Iterator[str]:
+@cache
+def _definitions() -> dict[str, re.Match[str]]:
+    """The macros in the files by name, so that a helper that several repeat is made once."""
     files = "\n".join(file.read_text(encoding="utf-8") for file in sorted(folder().glob("*.sql")))
-    for name, found in {found["name"]: found for found in _DEFINITION.finditer(files)}.items():  # helpers repeat
-        yield found["statement"]
+    return {found["name"]: found for found in _DEFINITION.finditer(files)}
+
+
+def _comments() -> Iterator[str]:
+    for name, found in _definitions().items():
         if not name.startswith(PREFIX):
             yield _comment(name, found["comment"].replace("-- ", ""), is_table="AS TABLE" in found["statement"])
-    yield from table_macros(reading)
-    yield _comment("proxsql_measures", "Every measure, with its formula, input and range.", is_table=True)
     for name, summary in _summaries.items():
         yield _comment(sql_name(operations()[name]), summary, is_table=True)
+    yield _comment("proxsql_measures", "Every measure, with its formula, input and range.", is_table=True)
+
+
+def _run(con: duckdb.DuckDBPyConnection, key: str, statements: Iterable[str]) -> None:
+    if key not in _parsed:  # parsing is a third of the time, and need not be repeated for each cursor
+        _parsed[key] = con.extract_statements("\n".join(statements))
+    for statement in _parsed[key]:
+        con.execute(statement)
 
 
 def add_macros(con: duckdb.DuckDBPyConnection, reading: str) -> None:
-    if reading not in _parsed:  # parsing is a third of the time, and need not be repeated for each cursor
-        _parsed[reading] = con.extract_statements("\n".join(_statements(reading)))
-    for statement in _parsed[reading]:
-        con.execute(statement)
+    _run(con, reading, chain((found["statement"] for found in _definitions().values()), table_macros(reading)))
+
+
+def add_comments(con: duckdb.DuckDBPyConnection) -> None:
+    """They would add a sixth to what each cursor pays for its macros, so they are a step apart."""
+    _run(con, "comments", _comments())
