@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxsql.compiler.addresses import scratch
+from proxsql.compiler.addresses import scratch, view
 from proxsql.compiler.jit import helper, loop
 from proxsql.compiler.simd.tiles import PANEL
 from proxsql.rows.groups import Slots
@@ -14,7 +14,7 @@ from proxsql.search.collect import item, put
 
 _STACK = 64
 _ROWS_IN_A_TASK = 1 << 16
-_SPREAD_SAMPLE = 32
+_SPREAD_SAMPLE, _PIVOT_SAMPLE = 32, 16
 _PATTERN_AXES = 16
 _OWN_RUN_FROM_ROWS = 16  # rarer patterns of gaps share one
 
@@ -69,14 +69,30 @@ def _partition(keys: np.ndarray, rows: np.ndarray, pivot: float, or_equal: bool)
 
 
 @helper
+def _pivot(keys: np.ndarray, count: int, seed: int) -> float:
+    """A key with about `count` below it. It errs towards the middle, which leaves the smaller part to search."""
+    if len(keys) < 4 * _PIVOT_SAMPLE:
+        a, b = keys[seed % len(keys)], keys[len(keys) // 2]
+        return max(min(a, b), min(max(a, b), keys[0]))
+    sample, step = view(scratch(_PIVOT_SAMPLE), np.float64, _PIVOT_SAMPLE), len(keys) // _PIVOT_SAMPLE
+    for at in range(_PIVOT_SAMPLE):
+        sample[at] = keys[at * step + seed % step]
+    rank, pivot = 1 + count * (_PIVOT_SAMPLE - 2) // len(keys), -np.inf
+    for at in range(_PIVOT_SAMPLE):
+        below = 0
+        for other in range(_PIVOT_SAMPLE):
+            below += sample[other] < sample[at]
+        pivot = max(pivot, sample[at] if below <= rank else -np.inf)
+    return pivot
+
+
+@helper
 def _select(keys: np.ndarray, rows: np.ndarray, count: int) -> None:
     """Move the `count` smallest keys to the front."""
     start, stop, state = 0, len(keys), np.uint64(len(keys))
     while start < count < stop:
         state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-        size = stop - start
-        a, b = keys[start + np.int64(state >> np.uint64(33)) % size], keys[start + size // 2]
-        pivot = max(min(a, b), min(max(a, b), keys[start]))
+        pivot = _pivot(keys[start:stop], count - start, np.int64(state >> np.uint64(33)))
         below = start + _partition(keys[start:stop], rows[start:stop], pivot, False)
         if below == start:  # the pivot is the smallest: take all its equals, so that ties cannot stall the search
             start = max(start + _partition(keys[start:stop], rows[start:stop], pivot, True), start + 1)

@@ -112,7 +112,10 @@ class Tree(OneRowStrategy):
             walk_blocks(of_integers(walk_rows), int(search["address"]), own.address, walk.address, blocks, groups)
 
         worth_a_thread = max(_ROWS_IN_A_TASK**2 // len(self.right.rows), 256)
-        step = min(_ROWS_IN_A_TASK, max(-(-len(left.rows) // job.workers.threads), worth_a_thread))
+        a_thread = -(-len(left.rows) // job.workers.threads)
+        step = max(
+            a_thread // (a_thread // _ROWS_IN_A_TASK + 1) + 1, min(worth_a_thread, _ROWS_IN_A_TASK)
+        )  # even shares
         tasks = tasks_by_rows(run, left, self.right, step, mirror)
         if not self._planted.all():
             tiles = partial(search_blocks, for_searching(tiling.workspace(), job))
