@@ -19,7 +19,7 @@ from proxsql.search.collect import SEARCH, UNKNOWN, item, limit_of, put, stopped
 from proxsql.search.confirming import confirm_batch, confirm_one_way, limit_at, may_have
 from proxsql.search.strategy import Job, Task, task_on
 
-_MOST_ROOM = 168  # a longer list takes more to keep sorted than it saves
+_MOST_ROOM = 1288  # a longer list takes more to keep sorted than it saves
 _FROM_PAIRS_A_ROW = 256
 _VALUES_IN_A_TASK = 1 << 21
 _FEWEST_ROWS_IN_A_TASK = 512
@@ -29,7 +29,6 @@ _LISTS = layout("keys room insert rank left_sizes right_sizes", "spread stretch 
 _SLOT_BITS, _KEY_ERROR = (1 << 32) - 1, 2.0**-19
 _EMPTY = 2.0**1023
 _NORMAL = 1e-305  # some programs have the processor zero subnormal floats, which would lose the slot
-_MARGIN = 1e-5
 
 
 class Tightness(NamedTuple):
@@ -87,7 +86,7 @@ def _close(lists: Record, search: Any, part: np.ndarray) -> None:
 
 @inline
 def _slot_of(key: float) -> int:
-    return np.float64(key).view(np.int64) & _SLOT_BITS
+    return int(np.float64(key).view(np.int64) & _SLOT_BITS)
 
 
 @inline
@@ -115,6 +114,17 @@ def _confirm_list(search: Any, lists: Any, a: int) -> None:
     confirm_batch(search, lists.rank, a, slots, dists, count)
 
 
+@inline
+def _limit_from(search: Any, lists: Any, key: float) -> float:
+    """Beyond a bound by twice what rounding can move a distance: once for its own pair, and once for a rival."""
+    if not lists.blur:
+        lists.blur = limit_at(search, 0.0)
+    limit = key + abs(key) * (lists.stretch + 2 * _KEY_ERROR)
+    if search.exponent == 2:  # the values are squares
+        return limit + 4 * (np.sqrt(abs(limit)) * np.sqrt(lists.blur) + lists.blur)
+    return limit + 2 * lists.blur
+
+
 def _hold(address: int, at_lists: int, a: int, b: int, value: float) -> int:
     search, lists = view(address, SEARCH, 1)[0], view(at_lists, _LISTS, 1)[0]
     i, j = item(search.left_rows, np.int64, a), item(search.right_rows, np.int64, b)
@@ -123,13 +133,9 @@ def _hold(address: int, at_lists: int, a: int, b: int, value: float) -> int:
         return 0
     keys, bits = lists.keys + 8 * a * lists.room, np.float64(value + _spread(lists, a, b) + _NORMAL).view(np.int64)
     dropped = call_float(lists.insert, keys, lists.room, np.int64(bits & ~_SLOT_BITS | b).view(np.float64))
-    if not lists.blur:
-        # Rounding moves both of two rivals by up to s, and (x + 2s)² is at most x²(1 + m) + 4s²(1 + 1/m).
-        lists.blur = limit_at(search, 0.0) * (8 / _MARGIN if search.exponent == 2 else 2)
     # One of the listed rows may be a left copy itself, which is no neighbour of its own.
     is_short = search.self_join != 0 and search.left_copies.ranges != 0 and not search.skips_own_slot
-    bound = item(keys, np.float64, search.k - 1 + is_short)
-    limit = bound + abs(bound) * (lists.stretch + 2 * _MARGIN) + lists.blur
+    limit = _limit_from(search, lists, item(keys, np.float64, search.k - 1 + is_short))
     put(search.limits, np.float64, a, min(limit, limit_of(search, a)))
     if _may_be_kept(search, lists, a, dropped):  # only true distances can tell so many apart
         _confirm_list(search, lists, a)
