@@ -69,7 +69,7 @@ def _partition(keys: np.ndarray, rows: np.ndarray, pivot: float, or_equal: bool)
 
 
 @helper
-def _pivot(keys: np.ndarray, count: int, seed: int) -> float:
+def _pivot(keys: np.ndarray, count: int, seed: np.int64) -> float:
     """A key with about `count` below it. It errs towards the middle, which leaves the smaller part to search."""
     if len(keys) < 4 * _PIVOT_SAMPLE:
         a, b = keys[seed % len(keys)], keys[len(keys) // 2]
