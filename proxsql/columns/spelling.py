@@ -119,7 +119,7 @@ def read_labels(column: Column, name: str) -> Labels:
     rows[numbers[::-1]] = np.arange(len(numbers))[::-1]
     if not is_text(column.type):
         return Labels(numbers, rows[:count])
-    spellings, counts = column.take(pa.array(rows[:count])), np.bincount(numbers + 1)[1:]
+    spellings, counts = column.take(pa.array(rows[:count])), np.bincount(numbers + 1)[1:].tolist()
     try:
         labels, folded = merge_spellings(spellings, _REMEDY)
     except ProxsqlError as error:
