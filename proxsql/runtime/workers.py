@@ -126,8 +126,10 @@ class Workers:
                 while worker.is_alive():
                     worker.join(0.1)
                     report(len(done))
-        except BaseException:
-            self.stop[0] = 1  # the workers own their buffers, so they can end on their own
+        except BaseException as failure:
+            self.stop[0] = 1
+            # The threads end on their own. Until then this holds the frames that it unwinds, and so their buffers.
+            failures.append(failure)
             raise
         if failures:
             raise failures[0]
