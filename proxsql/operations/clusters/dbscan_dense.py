@@ -50,15 +50,15 @@ def cores_by_neighbours(
     problem: Problem, copies: np.ndarray, radius: float, min_samples: int, crowd: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The forest of cores; and each row if it is a core, or else `NULL`."""
-    space = coordinates_of(problem.comparison, problem.workers) if suits_a_tree(problem.comparison) else None
-    if space and len(copies) >= WORTH_A_TREE * problem.groups.count:
-        is_core, links = count_near(problem, space, copies, radius, min_samples)
+    coordinates = coordinates_of(problem.comparison, problem.workers) if suits_a_tree(problem.comparison) else None
+    if coordinates and len(copies) >= WORTH_A_TREE * problem.groups.count:
+        is_core, links = count_near(problem, coordinates, copies, radius, min_samples)
     else:
         is_core, links = _count_by_search(problem, copies, radius, min_samples, crowd)
     is_link, pieces = (links != NO_NEIGHBOUR) & is_core[:, None] & is_core[links], np.arange(len(copies))
     join_all(pieces, np.nonzero(is_link)[0].copy(), links[is_link])
-    if space:
-        _join_by_tree(problem, space, is_core, pieces, radius)
+    if coordinates:
+        _join_by_tree(problem, coordinates, is_core, pieces, radius)
     else:
         _join_by_search(problem, is_core, pieces, radius)
     return pieces, np.where(is_core, np.arange(len(copies)), NULL)
@@ -102,11 +102,13 @@ def _sizes_by_links(
     return sizes
 
 
-def _join_by_tree(problem: Problem, space: Coordinates, is_core: np.ndarray, pieces: np.ndarray, radius: float) -> None:
+def _join_by_tree(
+    problem: Problem, coordinates: Coordinates, is_core: np.ndarray, pieces: np.ndarray, radius: float
+) -> None:
     comparison, floors = problem.comparison, np.zeros(len(pieces))
-    limit = space.bound_at(comparison.measure, radius)
+    limit = coordinates.bound_at(comparison.measure, radius)
     parts = [rows for rows in partitions(problem, is_core) if pieces[rows].max() > rows[0]]
-    edges = Edges.joined(*(edges_by_tree(space, rows, pieces, floors, limit, problem.workers) for rows in parts))
+    edges = Edges.joined(*(edges_by_tree(coordinates, rows, pieces, floors, limit, problem.workers) for rows in parts))
     edges = edges.take(link_lengths(comparison, edges.left, edges.right) <= widened(radius))
     join_all(pieces, edges.left, edges.right)
 

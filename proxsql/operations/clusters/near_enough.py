@@ -34,15 +34,15 @@ class _Counting(NamedTuple):
 
 
 def count_near(
-    problem: Problem, space: Coordinates, copies: np.ndarray, radius: float, enough: int
+    problem: Problem, coordinates: Coordinates, copies: np.ndarray, radius: float, enough: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Whether each row has enough rows within the radius, itself included; and a few of them or `NO_NEIGHBOUR`."""
     workers, groups = problem.workers, problem.groups.only(copies > 0, copies > 0).left
-    tree = space.plant(workers, Slots.of(groups, problem.groups.count))
-    probe = space.probe(tree, Valuing(space.p))
+    tree = coordinates.plant(workers, Slots.of(groups, problem.groups.count))
+    probe = coordinates.probe(tree, Valuing(coordinates.p))
     counting = _Counting(
         radius=float(widened(radius)),
-        bound=space.bound_at(problem.comparison.measure, radius),
+        bound=coordinates.bound_at(problem.comparison.measure, radius),
         enough=min(enough, int(copies.sum()) + 1),
         stop=workers.stop,
         rows=tree.rows,

@@ -38,10 +38,10 @@ def spanning_forest(problem: Problem, members: np.ndarray, min_samples: int) -> 
         blocks = Blocks(comparison, problem.workers)
         found += [edges_by_blocks(blocks, rows, pieces, lists.cores) for rows in problem.workers.steps(small)]
     if len(small) < len(parts):
-        space = coordinates_of(comparison, problem.workers)
-        floors = space.power_between(lists.anchors)
+        coordinates = coordinates_of(comparison, problem.workers)
+        floors = coordinates.power_between(lists.anchors)
         for rows in problem.workers.steps([rows for rows in parts if len(rows) >= _TREE_FROM_ROWS]):
-            found.append(edges_by_tree(space, rows, pieces, floors, math.inf, problem.workers))
+            found.append(edges_by_tree(coordinates, rows, pieces, floors, math.inf, problem.workers))
 
     spare, cores = np.flatnonzero(members & (copies == 0)), lists.cores[originals]
     left, right, _ = Edges.joined(Edges(spare, originals[spare], cores[spare]), *found)

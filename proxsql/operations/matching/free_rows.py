@@ -40,7 +40,7 @@ _FOREST = layout(
 )
 
 
-class _Space(NamedTuple):
+class _Placed(NamedTuple):
     """The items' points, and how their values bound distances."""
 
     points: np.ndarray
@@ -65,7 +65,7 @@ def trees_suffice(comparison: Comparison, groups: Groups, items: int) -> bool:
     return is_plain and _is_norm(comparison) and comparison.width <= _ONLY_TREES_UP_TO
 
 
-def _by_gower(comparison: Comparison, rows: list[np.ndarray]) -> _Space | None:
+def _by_gower(comparison: Comparison, rows: list[np.ndarray]) -> _Placed | None:
     axes = Axes(comparison)
     points = np.concatenate([axes.points(comparison.left, rows[0]), axes.points(comparison.right, rows[1])])
     is_absent = points == ABSENT
@@ -74,33 +74,33 @@ def _by_gower(comparison: Comparison, rows: list[np.ndarray]) -> _Space | None:
         return None
     points = np.where(is_absent, -1.0, (points - np.nan_to_num(np.fmin.reduce(points))) * axes.scales)
     limit = Limit(limit_kernel(lookup("manhattan"), 1), 1.0, axes.rounding + 1e-12)
-    space = _Space(points, Valuing(1, True, comparison.gaps, capped=True), axes.weights / axes.weights.sum(), limit)
-    return _with_slack(space)
+    placed = _Placed(points, Valuing(1, True, comparison.gaps, capped=True), axes.weights / axes.weights.sum(), limit)
+    return _with_slack(placed)
 
 
-def _by_norm(comparison: Comparison, rows: list[np.ndarray], workers: Workers) -> _Space:
+def _by_norm(comparison: Comparison, rows: list[np.ndarray], workers: Workers) -> _Placed:
     tiling = Points(comparison, workers).tiling(comparison, workers, comparison.gaps)
     points = np.concatenate([tiling.left.values[rows[0]], tiling.right.values[rows[1]]], dtype=np.float64)
     weights, limit = tiling.constants["weights"], tiling.limit
     if limit.exponent not in (1, 2) or comparison.gaps:
-        return _Space(points, Valuing(limit.exponent, weights is not None, comparison.gaps), weights, limit)
+        return _Placed(points, Valuing(limit.exponent, weights is not None, comparison.gaps), weights, limit)
     points -= points[0]
     if weights is not None:
         points *= weights ** (1 / limit.exponent)
-    return _with_slack(_Space(points, Valuing(limit.exponent), None, limit))
+    return _with_slack(_Placed(points, Valuing(limit.exponent), None, limit))
 
 
-def _with_slack(space: _Space) -> _Space:
+def _with_slack(placed: _Placed) -> _Placed:
     """For the rounding of points that are shifted, scaled or mixed."""
-    rounding = 2.0**-48 * space.points.shape[1] ** 2 * np.fmax.reduce(abs(space.points), axis=None, initial=0)
-    return space._replace(limit=space.limit._replace(slack=space.limit.slack + rounding))
+    rounding = 2.0**-48 * placed.points.shape[1] ** 2 * np.fmax.reduce(abs(placed.points), axis=None, initial=0)
+    return placed._replace(limit=placed.limit._replace(slack=placed.limit.slack + rounding))
 
 
-def _facing(space: _Space, lefts: int) -> _Space:
+def _facing(placed: _Placed, lefts: int) -> _Placed:
     """With the gap between the tables along the first axis, since only then are boxes tight across it."""
-    points, valuing = space.points, space.valuing
+    points, valuing = placed.points, placed.valuing
     if valuing.skipping or valuing.p not in (1, 2):
-        return space
+        return placed
     own, other = _samples(points, lefts)
     shift = own.mean(axis=0) - other.mean(axis=0)
     if valuing.p == 2 and shift.any():
@@ -111,12 +111,12 @@ def _facing(space: _Space, lefts: int) -> _Space:
         is_apart = ((own - other) * shift > 0).mean(axis=0) >= _APART
         if valuing.capped:
             is_apart &= np.ptp(points, axis=0) <= 1 + 1e-12
-        weights = np.ones(len(shift)) if space.weights is None else space.weights
+        weights = np.ones(len(shift)) if placed.weights is None else placed.weights
         if (total := weights[is_apart].sum()) > 0:
             factors = np.sign(shift) * weights * is_apart / (total if valuing.weighted else 1)
             points = np.column_stack([np.einsum("ij,j->i", points, factors), points[:, ~is_apart]])
-            space = space._replace(weights=np.append(total, weights[~is_apart]) if valuing.weighted else None)
-    return space._replace(points=np.ascontiguousarray(points[:, :_MOST_AXES]))
+            placed = placed._replace(weights=np.append(total, weights[~is_apart]) if valuing.weighted else None)
+    return placed._replace(points=np.ascontiguousarray(points[:, :_MOST_AXES]))
 
 
 def _samples(points: np.ndarray, lefts: int) -> list[np.ndarray]:
@@ -124,26 +124,29 @@ def _samples(points: np.ndarray, lefts: int) -> list[np.ndarray]:
     return [side[np.random.default_rng(0).integers(len(side), size=_SAMPLE)] for side in np.split(points, [lefts])]
 
 
-def _scales(space: _Space, lefts: int) -> np.ndarray:
+def _scales(placed: _Placed, lefts: int) -> np.ndarray:
     """How much a step along each axis changes the value of a typical pair."""
-    gaps = np.nan_to_num(abs(np.subtract(*_samples(space.points, lefts)))).mean(axis=0)
-    weights = np.ones(len(gaps)) if space.weights is None else space.weights[: len(gaps)]
-    return weights * gaps if space.valuing.p > 1 else weights
+    gaps = np.nan_to_num(abs(np.subtract(*_samples(placed.points, lefts)))).mean(axis=0)
+    weights = np.ones(len(gaps)) if placed.weights is None else placed.weights[: len(gaps)]
+    return weights * gaps if placed.valuing.p > 1 else weights
 
 
 def plant(comparison: Comparison, groups: Groups, rows: list[np.ndarray], radius: float, workers: Workers) -> Record:
     """Over these left and right rows."""
     count, lefts = groups.count, len(rows[0])
     trees = np.concatenate([groups.left[rows[0]], groups.right[rows[1]] + count])
-    space = _by_norm(comparison, rows, workers) if _is_norm(comparison) else None
+    placed = _by_norm(comparison, rows, workers) if _is_norm(comparison) else None
     if comparison.measure in (GOWER, ASYMMETRIC):
-        space = _by_gower(comparison, rows)
-    space = _facing(space, lefts) if space else _Space(np.zeros((len(trees), 1)), Valuing(2))
+        placed = _by_gower(comparison, rows)
+    placed = _facing(placed, lefts) if placed else _Placed(np.zeros((len(trees), 1)), Valuing(2))
     planted = np.tile(np.bincount(trees % count, minlength=count) >= WORTH_A_TREE, 2) | _plants_all(groups, len(trees))
-    runs = Runs.of(space.points, Slots.of(trees, 2 * count), space.valuing.skipping, planted)
-    tree, cells = BoxTree(space.points, runs.sorted(space.points, workers, _scales(space, lefts))), np.empty_like(trees)
+    runs = Runs.of(placed.points, Slots.of(trees, 2 * count), placed.valuing.skipping, planted)
+    tree, cells = (
+        BoxTree(placed.points, runs.sorted(placed.points, workers, _scales(placed, lefts))),
+        np.empty_like(trees),
+    )
     cells[tree.rows] = tree.cells()
-    probe = own_probe(tree.probe(space.valuing, space.weights, weights=space.weights))
+    probe = own_probe(tree.probe(placed.valuing, placed.weights, weights=placed.weights))
     return Record(
         _FOREST,
         probe=probe,
@@ -151,12 +154,12 @@ def plant(comparison: Comparison, groups: Groups, rows: list[np.ndarray], radius
         scorer=comparison.scorer,
         conditions=groups.conditions and groups.conditions.record,
         stop=workers.stop,
-        limit=space.limit.kernel,
+        limit=placed.limit.kernel,
         items=tree.rows,
         cells=cells,
         rivals=(trees + count) % (2 * count),
         radius=float(radius),
-        slack=float(space.limit.slack),
+        slack=float(placed.limit.slack),
         cover=(0.5 - 1e-9) * comparison.needs_cover,
     )
 

@@ -65,14 +65,14 @@ class _Matching:
             if only_trees:
                 self._follow_trees(self._forest, opening_lists, _NO_LIMIT, round)
             else:
-                opening_lists = self._settle(opening_lists, round, k - round)
+                opening_lists = self._finish_round(opening_lists, round, k - round)
             again = queues.stop[:lefts] > self.opening
             if not again.any():
                 return
             queues.place[:lefts] = self.opening
             queues.head[:lefts] = np.where(again, self.firsts[0], NONE)
 
-    def _settle(self, opening_lists: Shortlists, round: int, later_rounds: int) -> Shortlists:
+    def _finish_round(self, opening_lists: Shortlists, round: int, later_rounds: int) -> Shortlists:
         """Finish a round, and give lists for the next: they must know every left row that still takes part."""
         waiting, patience = self._waiting(), 1
         if round > 1:
