@@ -172,6 +172,15 @@ def test_the_spanning_tree_is_the_shortest(monkeypatch, width, measure, min_samp
     np.testing.assert_allclose(heights[0], linkage(reach, "single")[:, 2])
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_single_linkage_where_a_piece_has_several_shortest_edges(seed):
+    rows = np.random.default_rng(seed).integers(0, 150, (1500, 2))
+    merges = linkage(rows, "single", "cityblock")
+    for height in np.unique(merges[:, 2]):
+        found = proxsql.hierarchical(rows, height=height, method="single", measure="manhattan")
+        assert same_clusters(labels_of(found), fcluster(merges, height, "distance"))
+
+
 @pytest.mark.parametrize(
     ("measure", "w"), [("euclidean", None), slow("manhattan", [1, 1, 2, 2]), slow("canberra", None)]
 )

@@ -62,6 +62,8 @@ def edges_by_tree(
         offering = np.flatnonzero(offers.partners != NONE)
         np.minimum.at(bounds, sides[offering], offers.lengths[offering])
         best = offering[offers.lengths[offering] == bounds[sides[offering]]]
+        # One for each piece: two tied edges may lead to pieces that a shorter edge would join.
+        best = best[np.unique(sides[best], return_index=True)[1]]
         edges = Edges(best, offers.partners[best], offers.lengths[best])
         found.append(edges.take(join_all(sides, edges.left, edges.right)))
         if not len(best) or (sides == slots).sum() == 1:

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proxsql.compiler.addresses import Record
 from proxsql.compiler.jit import helper, loop
 from proxsql.compiler.simd.boxes import SIDE, Valuing
 from proxsql.compiler.simd.tiles import PANEL
@@ -54,7 +53,7 @@ def ward_edges(coordinates: Coordinates, rows: np.ndarray, workers: Workers) -> 
         for first in range(0, merges, total // _STEPS + 1):
             next(ticks, None)
             until = min(first + total // _STEPS + 1, merges)
-            workers.aside(partial(_merge_on, probe, chain, edges, until, workers.stop))
+            workers.aside(partial(_merge, probe.value, chain, edges, until, workers.stop))
         found.append(edges.among(rows[order]))
         live = np.delete(np.arange(count), edges.left)
         rows, sizes, centroids = rows[order[live]], masses[live], tree.lows[live // PANEL, :, live % PANEL]
@@ -80,11 +79,6 @@ def _absorb(tree: Any, masses: np.ndarray, gone: int, kept: int) -> None:
             if least == masses[parent]:
                 break
             masses[parent], cell = least, parent
-
-
-def _merge_on(probe: Record, *arguments: Any) -> None:
-    """A thread that outlives Ctrl-C must hold the record itself, which keeps the tree alive."""
-    _merge(probe.value, *arguments)
 
 
 @loop
