@@ -22,6 +22,7 @@ from proxsql.search.postings import ENTRIES, POSTINGS, Entries, locate, rows_in_
 from proxsql.search.strategy import Job, Plan, Strategy, tasks_by_rows
 
 _MOST_WORDS = 16
+_MASKS_TOGETHER = 8
 _COMMON_FROM_SHARE = 1 / 64
 _PREFETCHED_BYTES = 512
 _COUNTERS_END = np.iinfo(np.int32).max
@@ -174,13 +175,30 @@ def _is_enough(search: Any, classes: Any, tally: Any, a: int, kind: int, overlap
 
 
 @helper
+def _next_sharing(masks: int, mask: int, words: int, b: int, stop: int, needed: int) -> int:
+    """The first slot from b that shares so many common members, or else `stop`."""
+    while words == 1 and b + _MASKS_TOGETHER <= stop:
+        most = 0
+        for at in range(_MASKS_TOGETHER):
+            most = max(most, _in_common(masks, mask, 1, b + at))
+        if most >= needed:
+            break
+        b += _MASKS_TOGETHER
+    while b < stop and _in_common(masks, mask, words, b) < needed:
+        b += 1
+    return b
+
+
+@helper
 def _offer_uncounted(search: Any, classes: Any, tally: Any, a: int, kind: int) -> None:
     """A class's slots that share no rare member. They are in the order of their rows, so a lost tie is final."""
     masks, mask, words, counters, zero = classes.masks, tally.mask, classes.words, tally.counters, tally.zero
     most, needed = tally.common, int(item(tally.needed, np.int32, kind))
-    for b in range(item(classes.class_starts, np.int64, kind), item(classes.class_starts, np.int64, kind + 1)):
-        overlap = _in_common(masks, mask, words, b)
-        if overlap >= needed and item(counters, np.int32, b) < zero:
+    b, stop = item(classes.class_starts, np.int64, kind) - 1, item(classes.class_starts, np.int64, kind + 1)
+    while b < stop:
+        b = _next_sharing(masks, mask, words, b + 1, stop, needed)
+        if b < stop and item(counters, np.int32, b) < zero:
+            overlap = _in_common(masks, mask, words, b)
             verdict = confirm(search, a, b, _distance(search, classes, a, kind, overlap))
             if verdict == TOO_FAR or verdict == UNDEFINED:  # noqa: SIM109  (quicker to compile)
                 needed = overlap + 1
