@@ -41,6 +41,11 @@ class Job:
         """Whether a pair of slots need be proposed in one direction only."""
         return self.left is self.right and self.comparison.measure.symmetric
 
+    @property
+    def mirror_past_windows(self) -> bool:
+        """`mirror` for a radius search that skips by each left slot's own window, which may point one way."""
+        return self.mirror and self.k is None and not self.has_windows
+
     def once(self, name: Hashable, make: Callable[[], T]) -> T:
         """Something made from all the right rows, which is kept even when the slots change from search to search."""
         if name not in self.shelf:

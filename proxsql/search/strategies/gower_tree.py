@@ -182,7 +182,7 @@ class GowerTree(OneRowStrategy):
                 walk_blocks(of_integers(walk), int(search["address"]), address, strip.address, blocks, groups)
 
             strips = _STRIPS_IN_A_TASK // (8 if len(parts) else 1)
-            return tasks_by_rows(kernel, places, tree.places, LANES * strips, job.mirror and job.k is None)
+            return tasks_by_rows(kernel, places, tree.places, LANES * strips, job.mirror_past_windows)
 
         first, *later = (tasks(tree, *side) for tree, side in zip(self._trees, sides, strict=True))
         return Plan(left, first, later=later)

@@ -103,7 +103,7 @@ class Tree(OneRowStrategy):
         if job.left is not job.right:
             runs = Runs.of(job.comparison.left.values, job.left, job.comparison.left.gaps, self._planted)
             left = runs.sorted(tiling.left.values, job.workers, self._scales).slots  # nearby rows read the same leaves
-        mirror, sieves = job.mirror and job.k is None and not job.has_windows, once_a_search(self._sieves)
+        mirror, sieves = job.mirror_past_windows, once_a_search(self._sieves)
         if mirror:
             walk.update(ranks=self._tree.lowest(~np.arange(len(left.rows))))
 
