@@ -42,6 +42,7 @@ CASES = {
     "set_classes": ("set_jaccard", "sets"),
     "shared_keys": ("euclidean", "maps"),
 }
+OTHER_CASES = {"gower_tree": ("gower", "structs"), "signatures": ("levenshtein", "texts"), "warping": ("dtw", 5)}
 slow = partial(pytest.param, marks=pytest.mark.slow)
 STRATEGIES = [slow(name) if name in ("single_tiles", "norm_tiles", "tiles") else name for name in CASES]
 MISSING = {"shared_keys": {"missing": "skip"}}
@@ -55,6 +56,11 @@ CONDITIONS = [
 
 
 def column_for(measure, width, rng, count, copies=False):
+    if width in ("structs", "texts"):
+        rows = rng.integers(0, 9, (count, 4))[rng.integers(0, 25, count) if copies else slice(None)]
+        return pa.array(
+            [dict(zip("wxyz", row, strict=True)) if width == "structs" else str(row) for row in rows.tolist()]
+        )
     if isinstance(width, int):
         column = vectors(reference.rows_for(measure, rng, count, width))
     else:
@@ -79,9 +85,9 @@ def by_sorting(comparison, row, k, radius=np.inf, allowed=True):
 
 
 @pytest.mark.parametrize("copies", [False, True])
-@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("strategy", [*STRATEGIES, "gower_tree", slow("signatures"), slow("warping")])
 def test_conditions_and_copies(strategy, copies):
-    rng, count, (measure, width) = np.random.default_rng(1), 620, CASES[strategy]
+    rng, count, (measure, width) = np.random.default_rng(1), 620, (CASES | OTHER_CASES)[strategy]
     columns = {"day": 100, "age": 60, "house": 4, "key": 2}
     columns = {name: rng.integers(0, most, count) for name, most in columns.items()}
     columns = {name: pa.array(values, mask=rng.random(count) < 0.02) for name, values in columns.items()}

@@ -14,7 +14,7 @@ from proxsql.rows.groups import Slots
 from proxsql.search.collect import COPIES, SEARCH, SPANS, UNKNOWN, confirm, stopped
 from proxsql.search.confirming import confirm_kernel
 from proxsql.search.duplicates import Copies
-from proxsql.search.strategy import Job, Plan, Task, task_on
+from proxsql.search.strategy import Job, Plan, Strategy, Task, task_on
 from proxsql.search.windows import Spans
 
 _SLOTS_IN_A_TASK = 1 << 14
@@ -58,7 +58,7 @@ class Filters(NamedTuple):
 class ReadySearch:
     """A search's record, and its tasks in stages."""
 
-    def __init__(self, job: Job, plan: Plan, left: Side, right: Side, filters: Filters) -> None:
+    def __init__(self, job: Job, strategy: Strategy, plan: Plan, left: Side, right: Side, filters: Filters) -> None:
         self.job, self._left, self._right = job, left, right
         comparison, (allowed, conditions, spans) = job.comparison, filters
         has_copies = bool(left.copies or right.copies)
@@ -92,7 +92,7 @@ class ReadySearch:
             tolerance=_tolerance(comparison.measure),
             left_copies=left.record,
             right_copies=right.record,
-        ).keeping((comparison, conditions))
+        ).keeping((comparison, conditions, strategy))  # one that was built for a mask or bands has no other owner
         if spans and count:
             self.record.update(left_spans=left.spans(spans.left), right_spans=right.spans(spans.right))
         self.stages = [self._own_copies(), plan.tasks] if own_copies else [plan.tasks]

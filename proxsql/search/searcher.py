@@ -189,7 +189,7 @@ class Searcher:
         registry.note(strategy)
         plan = strategy.search(job)
         is_shared = plan.left is strategy.right and left_copies is copies
-        return ReadySearch(job, plan, side if is_shared else Side.of(plan.left, left_copies), side, filters)
+        return ReadySearch(job, strategy, plan, side if is_shared else Side.of(plan.left, left_copies), side, filters)
 
     def _narrowed(
         self, comparison: Comparison, groups: Groups, allowed: np.ndarray | None
