@@ -154,7 +154,7 @@ def test_one_ctrl_c_interrupts_a_program_once():
 def test_progress_is_drawn_on_request_and_not_into_a_pipe(capfd):
     proxsql.knn_join(ROWS, k=1)
     assert capfd.readouterr().err == ""
-    proxsql.knn_join(ROWS, k=1, progress=True)
+    proxsql.knn_join(ROWS, k=1, progress=True, threads=2)
     assert "knn_join" in capfd.readouterr().err
 
 

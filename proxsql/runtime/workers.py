@@ -86,6 +86,7 @@ class Workers:
         return tqdm(desc=self.label, total=total, initial=done, leave=False, disable=False if self.progress else None)
 
     def _wave(self, tasks: Sequence[Callable[[], T]], report: Callable[..., None]) -> list[T]:
+        report(0)  # the threads may end before anyone waits for them
         if len(tasks) > 1:
             return self._on_threads(tasks, report)
         result = self._here(tasks[0])
