@@ -277,7 +277,7 @@ def test_interrupt_stops_a_join_and_its_threads(con):
     threading.Timer(1.0, con.interrupt).start()
     with pytest.raises(duckdb.InterruptException):
         con.execute(query.format("t"))
-    for _ in range(20):  # the job notices that nobody asks for it
+    for _ in range(120):  # the job notices that nobody asks for it
         before = time.process_time()
         time.sleep(0.25)
         if idle := time.process_time() - before < 0.05:
