@@ -70,6 +70,12 @@ class Record:
         return self
 
 
+def in_cache_lines(words: int) -> np.ndarray:
+    """Zeros that SIMD loads read without straddling two lines."""
+    memory = np.zeros(words + 8)
+    return memory[-memory.ctypes.data % 64 // 8 :][:words]
+
+
 @intrinsic
 def view(typing_context: Any, address: Any, dtype: Any, length: Any) -> Any:
     """A one-dimensional array over memory that someone else owns."""

@@ -75,8 +75,6 @@ class Workers:
     def by_rows(self, count: int, width: int, task: Callable[[slice], T]) -> list[T]:
         """Run `task` on slices of a table's rows."""
         step = max(_VALUES_IN_A_CHUNK // max(width, 1), 1)
-        if 0 < count <= step:
-            return [self._here(partial(task, slice(0, count)))]
         return self.run([partial(task, slice(first, min(first + step, count))) for first in range(0, count, step)])
 
     def _new_bar(self, total: int, done: int) -> Any:
@@ -86,8 +84,8 @@ class Workers:
         return tqdm(desc=self.label, total=total, initial=done, leave=False, disable=False if self.progress else None)
 
     def _wave(self, tasks: Sequence[Callable[[], T]], report: Callable[..., None]) -> list[T]:
-        report(0)  # the threads may end before anyone waits for them
         if len(tasks) > 1:
+            report(0)  # the threads may end before anyone waits for them
             return self._on_threads(tasks, report)
         result = self._here(tasks[0])
         report(1)

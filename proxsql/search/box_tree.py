@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from proxsql.compiler.addresses import Record, call_int, lowest_bit
+from proxsql.compiler.addresses import Record, call_int, in_cache_lines, lowest_bit
 from proxsql.compiler.jit import helper, inline, loop
 from proxsql.compiler.simd.boxes import PROBE, Valuing, enclose_kernel, nearest_lane_kernel, value_kernel
 from proxsql.compiler.simd.tiles import PANEL
@@ -22,12 +22,6 @@ WORTH_A_TREE = 16  # rows in a group; its leaf takes the memory of a whole panel
 _HALVINGS = PANEL.bit_length() - 1  # that one node holds
 _DEEPEST = 16
 _HIGHEST = np.iinfo(np.int64).max
-
-
-def in_cache_lines(words: int) -> np.ndarray:
-    """Zeros that SIMD loads read without straddling two lines."""
-    memory = np.zeros(words + 8)
-    return memory[-memory.ctypes.data % 64 // 8 :][:words]
 
 
 class BoxTree:

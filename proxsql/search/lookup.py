@@ -49,10 +49,8 @@ class _Call:
         job = replace(job, comparison=with_one_left_row(job.comparison), workers=Workers())
         one = strategy.one_row(job) if isinstance(strategy, OneRowStrategy) else None
         plan, filters = Plan(job.left, [], one.limit if one else Limit()), Filters(_NO_MASK if masked else None)
-        search, heap = (
-            ReadySearch(job, strategy, plan, Side.of(job.left, None), right, filters).record,
-            np.empty(room, ENTRY),
-        )
+        search = ReadySearch(job, strategy, plan, Side.of(job.left, None), right, filters).record
+        heap = np.empty(room, ENTRY)
         search.update(address=search.address, heaps=heap, heap_starts=np.zeros(2, np.int64))
         starts = right.slots.starts
         self.record = Record(_LOOKUP, search=search.address, group_starts=starts, group_count=len(starts) - 1).keeping(

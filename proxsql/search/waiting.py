@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from proxsql.compiler.addresses import Record, call_float, layout, scratch, view
+from proxsql.compiler.addresses import Record, call_float, in_cache_lines, layout, scratch, view
 from proxsql.compiler.jit import entry_point, helper, inline, loop
 from proxsql.compiler.prefetch import prefetch
 from proxsql.compiler.simd.selection import KEYS_TOGETHER, insert_kernel, rank_kernel
@@ -55,10 +55,11 @@ class WaitingLists:
         assert job.k is not None
         count, room = len(job.left.rows), _room(job.k)
         self.hold = entry_point((__name__, "hold"), types.int64(*[types.int64] * 4, types.float64), lambda: _hold)
-        keys = np.full(count * room + 8, _EMPTY)
+        keys = in_cache_lines(count * room)
+        keys.fill(_EMPTY)
         self.record = Record(
             _LISTS,
-            keys=keys[-keys.ctypes.data % 64 // 8 :],  # each list starts on a cache line
+            keys=keys,
             insert=insert_kernel(),
             rank=rank_kernel(),
             room=room,

@@ -141,10 +141,8 @@ def plant(comparison: Comparison, groups: Groups, rows: list[np.ndarray], radius
     placed = _facing(placed, lefts) if placed else _Placed(np.zeros((len(trees), 1)), Valuing(2))
     planted = np.tile(np.bincount(trees % count, minlength=count) >= WORTH_A_TREE, 2) | _plants_all(groups, len(trees))
     runs = Runs.of(placed.points, Slots.of(trees, 2 * count), placed.valuing.skipping, planted)
-    tree, cells = (
-        BoxTree(placed.points, runs.sorted(placed.points, workers, _scales(placed, lefts))),
-        np.empty_like(trees),
-    )
+    tree = BoxTree(placed.points, runs.sorted(placed.points, workers, _scales(placed, lefts)))
+    cells = np.empty_like(trees)
     cells[tree.rows] = tree.cells()
     probe = own_probe(tree.probe(placed.valuing, placed.weights, weights=placed.weights))
     return Record(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proxsql.compiler.addresses import Record
+from proxsql.compiler.addresses import Record, in_cache_lines
 from proxsql.compiler.simd.gower_bounds import (
     LANES,
     PART,
@@ -24,7 +24,6 @@ from proxsql.maths.gower import ASYMMETRIC, GOWER
 from proxsql.rows.base import Rows
 from proxsql.rows.groups import Slots
 from proxsql.rows.text import TextRows
-from proxsql.search.box_tree import in_cache_lines
 from proxsql.search.collect import of_integers
 from proxsql.search.gower.boxes import Axes, Sorted, parts_of
 from proxsql.search.gower.pair_classes import PairClass, pair_classes

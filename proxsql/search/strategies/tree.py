@@ -113,9 +113,8 @@ class Tree(OneRowStrategy):
 
         worth_a_thread = max(_ROWS_IN_A_TASK**2 // len(self.right.rows), 256)
         a_thread = -(-len(left.rows) // job.workers.threads)
-        step = max(
-            a_thread // (a_thread // _ROWS_IN_A_TASK + 1) + 1, min(worth_a_thread, _ROWS_IN_A_TASK)
-        )  # even shares
+        even_share = a_thread // (a_thread // _ROWS_IN_A_TASK + 1) + 1
+        step = max(even_share, min(worth_a_thread, _ROWS_IN_A_TASK))
         tasks = tasks_by_rows(run, left, self.right, step, mirror)
         if not self._planted.all():
             tiles = partial(search_blocks, for_searching(tiling.workspace(), job))
